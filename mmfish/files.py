@@ -1,0 +1,85 @@
+"""Writing files so that a kill or a full disk never leaves half of one."""
+
+import json
+import os
+import shutil
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import count
+from pathlib import Path
+from typing import IO, Any
+
+from mmfish.errors import InputError
+
+PARTIAL_SUFFIX = ".partial"
+
+
+def _partial_name(path: Path) -> Path:
+    return path.with_name(f".{uuid.uuid4().hex}{PARTIAL_SUFFIX}")
+
+
+@contextmanager
+def atomic_file(path: Path) -> Iterator[IO[bytes]]:
+    """A binary file that takes the place of ``path`` once it is complete."""
+    partial = _partial_name(path)
+    try:
+        with partial.open("wb") as file:
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+    except OSError as error:
+        raise InputError(f"{path}: cannot be written: {error.strerror}") from error
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+@contextmanager
+def atomic_folder(path: Path) -> Iterator[Path]:
+    """A scratch folder that becomes ``path``, which must be new or empty, once it is complete."""
+    require_unused(path)
+    path = path.resolve()
+    partial = _partial_name(path)
+    partial.mkdir(parents=True)
+    try:
+        yield partial
+        partial.replace(path)
+    finally:
+        shutil.rmtree(partial, ignore_errors=True)
+
+
+def write_text(path: Path, text: str) -> None:
+    with atomic_file(path) as file:
+        file.write(text.encode())
+
+
+def write_json(path: Path, content: Any) -> None:
+    write_text(path, json.dumps(content, indent=2, ensure_ascii=False, allow_nan=False) + "\n")
+
+
+def is_unused(folder: Path) -> bool:
+    return not folder.exists() or (folder.is_dir() and not any(folder.iterdir()))
+
+
+def require_unused(folder: Path, advice: str = "Name a new or empty folder.") -> None:
+    if not is_unused(folder):
+        raise InputError(f"{folder}: is not empty, and nothing is overwritten. {advice}")
+
+
+def numbered_folders(parent: Path, prefix: str) -> dict[int, Path]:
+    numbers = {path.name.removeprefix(prefix): path for path in parent.glob(f"{prefix}*")}
+    return {int(number): path for number, path in numbers.items() if number.isdecimal()}
+
+
+def new_numbered_folder(parent: Path, prefix: str) -> Path:
+    """Create the next of ``prefix1``, ``prefix2``, ... Two processes never get the same one."""
+    parent.mkdir(parents=True, exist_ok=True)
+    numbers = count(max(numbered_folders(parent, prefix), default=0) + 1)
+    while True:
+        folder = parent / f"{prefix}{next(numbers)}"
+        try:
+            folder.mkdir()
+        except FileExistsError:
+            continue
+        return folder
