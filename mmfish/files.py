@@ -83,3 +83,8 @@ def new_numbered_folder(parent: Path, prefix: str) -> Path:
         except FileExistsError:
             continue
         return folder
+
+
+def require_new_file(path: Path) -> None:
+    if os.path.lexists(path):
+        raise InputError(f"{path}: exists, and nothing is overwritten. Name a new file.")

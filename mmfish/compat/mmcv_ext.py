@@ -49,7 +49,9 @@ def get_compiling_cuda_version() -> str:
 
 def nms(boxes: Tensor, scores: Tensor, iou_threshold: float, offset: int) -> Tensor:
     boxes = boxes.float()
-    return torchvision.ops.nms(boxes + boxes.new_tensor([0, 0, offset, offset]), scores.float(), iou_threshold)
+    return torchvision.ops.nms(
+        boxes + boxes.new_tensor([0, 0, offset, offset]), scores.float(), iou_threshold
+    )
 
 
 def _roi_align(
@@ -114,7 +116,9 @@ def modulated_deform_conv_backward(*tensors: Tensor, **options: Any) -> None:
 
 
 def _unmodulated(options: dict[str, Any]) -> Callable[..., Tensor]:
-    stride, padding, dilation = ((options[f"{name}H"], options[f"{name}W"]) for name in ("d", "pad", "dilation"))
+    stride, padding, dilation = (
+        (options[f"{name}H"], options[f"{name}W"]) for name in ("d", "pad", "dilation")
+    )
     return partial(deform_conv2d, stride=stride, padding=padding, dilation=dilation)
 
 

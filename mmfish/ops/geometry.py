@@ -47,14 +47,17 @@ def checked_geometry(
         if tensor.ndim != 4:
             raise ValueError(f"expected {name} with 4 dimensions, got shape {tuple(tensor.shape)}")
     if min(*stride, *dilation) < 1 or min(padding) < 0:
-        raise ValueError(f"expected stride, dilation >= 1 and padding >= 0, got {stride}, {dilation}, {padding}")
+        raise ValueError(
+            f"expected stride, dilation >= 1 and padding >= 0, got {stride}, {dilation}, {padding}"
+        )
     if weight.numel() == 0:
         raise ValueError(f"expected a weight with values, got shape {tuple(weight.shape)}")
 
     batch, channels = input.shape[:2]
     kernel = (weight.shape[2], weight.shape[3])
     height, width = (
-        (input.shape[2 + axis] + 2 * padding[axis] - dilation[axis] * (kernel[axis] - 1) - 1) // stride[axis] + 1
+        (input.shape[2 + axis] + 2 * padding[axis] - dilation[axis] * (kernel[axis] - 1) - 1) // stride[axis]
+        + 1
         for axis in (0, 1)
     )
     if min(height, width) < 1:
@@ -66,7 +69,9 @@ def checked_geometry(
     taps = kernel[0] * kernel[1]
     offset_groups = max(offset.shape[1] // (2 * taps), 1)
     if channels % offset_groups:
-        raise ValueError(f"expected input channels divisible by {offset_groups} offset groups, got {channels}")
+        raise ValueError(
+            f"expected input channels divisible by {offset_groups} offset groups, got {channels}"
+        )
     _expect("offset", offset, (batch, 2 * taps * offset_groups, height, width))
     _expect("mask", mask, (batch, taps * offset_groups, height, width))
     _expect("bias", bias, (weight.shape[0],))

@@ -58,7 +58,9 @@ def _layout(geometry: Geometry) -> tuple[int, numba_loops.Layout]:
 
 class _DeformConv(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, input: Tensor, offset: Tensor, mask: Tensor, weight: Tensor, geometry: Geometry) -> Tensor:
+    def forward(
+        ctx: Any, input: Tensor, offset: Tensor, mask: Tensor, weight: Tensor, geometry: Geometry
+    ) -> Tensor:
         out_channels, channels = weight.shape[:2]
         spare, out_spare = -channels % LANES, -out_channels % LANES
         images = F.pad(input.permute(0, 2, 3, 1), (0, spare, 1, 1, 1, 1)).contiguous()
@@ -66,7 +68,9 @@ class _DeformConv(torch.autograd.Function):
         matrix = F.pad(weight.permute(2, 3, 1, 0), (0, out_spare, 0, spare)).flatten(0, 2).contiguous()
         output = images.new_empty(*mask.shape[:2], matrix.shape[1])
         with _torch_threads() as workers:
-            numba_loops.forward(*_arrays(images, offset, mask, matrix), *_layout(geometry), output.numpy(), workers)
+            numba_loops.forward(
+                *_arrays(images, offset, mask, matrix), *_layout(geometry), output.numpy(), workers
+            )
         ctx.save_for_backward(images, offset, mask, matrix)
         ctx.geometry, ctx.channels = geometry, channels
         # Autograd forbids in-place changes to a view that a custom function returns.
@@ -86,7 +90,9 @@ class _DeformConv(torch.autograd.Function):
             numba_loops.backward(
                 *_arrays(images, offset, mask, matrix.t().contiguous()),
                 *_layout(geometry),
-                *_arrays(_pad_channels(_by_pixel(grad_output)), grad_images, grad_offset, grad_mask, grad_matrix),
+                *_arrays(
+                    _pad_channels(_by_pixel(grad_output)), grad_images, grad_offset, grad_mask, grad_matrix
+                ),
             )
         grad_input = (grad_images.sum(0) if parts > 1 else grad_images[0])[:, 1:-1, 1:-1, : ctx.channels]
         grad_weight = grad_matrix.sum(0)[:depth].unflatten(0, (*geometry.kernel, -1))

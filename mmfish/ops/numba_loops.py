@@ -133,7 +133,9 @@ def _scatter(
                 store(grad_image, at, fma(grad, upper_left, load(grad_image, at)))
                 store(grad_image, at + channels, fma(grad, upper_right, load(grad_image, at + channels)))
                 store(grad_image, below, fma(grad, lower_left, load(grad_image, below)))
-                store(grad_image, below + channels, fma(grad, lower_right, load(grad_image, below + channels)))
+                store(
+                    grad_image, below + channels, fma(grad, lower_right, load(grad_image, below + channels))
+                )
             grad_offset[pixel, 2 * tap] = total(by_y) * mask[pixel, tap]
             grad_offset[pixel, 2 * tap + 1] = total(by_x) * mask[pixel, tap]
             grad_mask[pixel, tap] = total(by_mask)

@@ -8,5 +8,12 @@ from mmfish.ops.geometry import Geometry, finite_offsets
 
 def convolve(input: Tensor, offset: Tensor, mask: Tensor, weight: Tensor, geometry: Geometry) -> Tensor:
     return torchvision.ops.deform_conv2d(
-        input, finite_offsets(offset), weight, None, geometry.stride, geometry.padding, geometry.dilation, mask
+        input,
+        finite_offsets(offset),
+        weight,
+        None,
+        geometry.stride,
+        geometry.padding,
+        geometry.dilation,
+        mask,
     )

@@ -1,0 +1,3 @@
+from mmfish.cli import main
+
+raise SystemExit(main())

@@ -1,0 +1,55 @@
+"""The ``mmfish`` command. Each command's module imports what it needs only when it runs."""
+
+import argparse
+import os
+import sys
+import warnings
+from collections.abc import Sequence
+
+import mmfish
+from mmfish.cli import config, doctor, info, test, train
+from mmfish.errors import InputError
+
+_COMMANDS = {"train": train, "test": test, "info": info, "config": config, "doctor": doctor}
+_TRAINING_PACKAGES = {"torch", "torchvision", "mmcv", "mmengine", "mmdet", "mmyolo", "pkg_resources"}
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog="mmfish", description="Fish detectors for MMDetection and MMYOLO.")
+    parser.add_argument("--version", action="version", version=f"mmfish {mmfish.__version__}")
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    for name, module in _COMMANDS.items():
+        command = commands.add_parser(name, help=module.__doc__, description=module.__doc__)
+        module.add_arguments(command)
+        command.set_defaults(run=module.run)
+    return parser
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    args = _parser().parse_args(argv)
+    try:
+        with warnings.catch_warnings():
+            if not sys.warnoptions:
+                # OpenMMLab's use of older torch and setuptools is nothing that a user can act on.
+                warnings.filterwarnings(
+                    "ignore", module=r"(mmengine|mmcv|mmdet|mmyolo|torch|pkg_resources)\b"
+                )
+            return args.run(args) or 0
+    except InputError as error:
+        message = str(error)
+    except ModuleNotFoundError as error:
+        if error.name not in _TRAINING_PACKAGES:
+            raise
+        message = f"this needs {error.name}, which is not installed. mmfish doctor names the cure."
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or the last flush fails too
+        return 141
+    except OSError as error:
+        if error.filename is None:
+            raise
+        message = f"{error.filename}: {error.strerror}"
+    except KeyboardInterrupt:
+        print("\nmmfish: interrupted", file=sys.stderr)
+        return 130
+    print(f"mmfish: error: {message}", file=sys.stderr)
+    return 1

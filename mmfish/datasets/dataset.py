@@ -1,0 +1,109 @@
+"""One split of a labelled folder, as an MMDetection dataset."""
+
+import random
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from mmdet.datasets import BaseDetDataset
+from torch.utils.data import get_worker_info
+
+from mmfish.datasets.sampler import Draw
+from mmfish.errors import InputError
+from mmfish.labels import Box, LabelledImage, LabelledSet, Role, read_labels
+from mmfish.labels.images import read_image, resize
+from mmfish.labels.types import fold
+from mmfish.registry import DATASETS
+
+
+@DATASETS.register_module()
+class FishDataset(BaseDetDataset):
+    """The classes come from the data.
+
+    Args:
+        data_root: The labelled folder.
+        split: ``'train'``, ``'val'`` or ``'test'``.
+        metainfo: With ``classes``, the model's order of classes. The data's are matched to them by name.
+        cache_mb: The most memory to keep scaled training images in, over all loader workers.
+        epochs: The length of the training, for transforms that change near its end.
+        labelled: The folder's content, if it has been read already.
+        **kwargs: As for MMDetection's ``BaseDetDataset``.
+    """
+
+    def __init__(
+        self,
+        data_root: str | None = None,
+        split: str = "train",
+        metainfo: dict | None = None,
+        cache_mb: float = 2048,
+        epochs: int | None = None,
+        labelled: LabelledSet | None = None,
+        **kwargs: Any,
+    ) -> None:
+        if labelled is None:
+            if not data_root:
+                raise InputError("mmfish.FishDataset needs data_root, the labelled folder")
+            labelled = read_labels(data_root)
+        labelled.require_usable()
+        split = labelled.split_key(split)
+        self.epochs = epochs
+        self._images = labelled.splits[split]
+        self._cache: dict[tuple[int, int], np.ndarray] = {}
+        self._cache_limit, self._cached_bytes = cache_mb * 2**20, 0
+        known = {"classes": labelled.classes, "distractors": labelled.distractors, **(metainfo or {})}
+        ids = labelled.coco_category_ids.get(split, {})
+        known["category_ids"] = [
+            ids.get(fold(name), index + 1) for index, name in enumerate(known["classes"])
+        ]
+        super().__init__(
+            data_root=str(labelled.root), metainfo={**known, "generated": labelled.generated}, **kwargs
+        )
+
+    def load_data_list(self) -> list[dict]:
+        labels = {fold(name): index for index, name in enumerate(self._metainfo["classes"])}
+
+        def instance(box: Box, image: LabelledImage) -> dict:
+            if box.role != Role.IGNORE and fold(box.name) not in labels:
+                raise InputError(
+                    f"{image.label_file}: has the class '{box.name}', and the model has only: "
+                    f"{', '.join(self._metainfo['classes'])}"
+                )
+            label = 0 if box.role == Role.IGNORE else labels[fold(box.name)]
+            flag = int(box.role >= Role.CROWD)
+            return {"bbox": list(box[1:5]), "bbox_label": label, "ignore_flag": flag, "role": int(box.role)}
+
+        return [
+            {
+                "img_path": str(image.path),
+                "img_id": index + 1 if image.coco_id is None else image.coco_id,
+                "width": image.width,
+                "height": image.height,
+                "instances": [instance(box, image) for box in image.boxes],
+            }
+            for index, image in enumerate(self._images)
+        ]
+
+    def scaled_image(self, info: dict, long_side: int) -> np.ndarray:
+        """Decoded and scaled once, while the cache has room. Do not change it."""
+        key = (info["sample_idx"], long_side)
+        if key in self._cache:
+            return self._cache[key]
+        image = resize(read_image(Path(info["img_path"])), long_side)
+        worker = get_worker_info()
+        if self._cached_bytes + image.nbytes <= self._cache_limit / (worker.num_workers if worker else 1):
+            self._cache[key] = image
+            self._cached_bytes += image.nbytes
+        return image
+
+    def prepare_data(self, idx: int | Draw) -> Any:
+        epoch = 0
+        if isinstance(idx, Draw):
+            np.random.seed(idx)
+            random.seed(str(idx))
+            _, epoch, idx = idx
+        info = self.get_data_info(idx)
+        try:
+            return self.pipeline(info if self.test_mode else {**info, "dataset": self, "epoch": epoch})
+        except Exception:
+            read_image(Path(info["img_path"]))  # names the file, if that is the cause
+            raise

@@ -1,0 +1,87 @@
+"""Mosaic with a random zoom and shift, drawn straight into the network's input."""
+
+import cv2
+import numpy as np
+from mmcv.transforms import BaseTransform
+from mmdet.structures.bbox import HorizontalBoxes
+
+from mmfish.datasets.letterbox import GREY
+from mmfish.registry import TRANSFORMS
+
+# Where a tile's top-left corner lies from the mosaic's centre, in tile sizes.
+_QUADRANTS = np.array([[-1, -1], [0, -1], [-1, 0], [0, 0]])
+
+
+def _paste(canvas: np.ndarray, tile: np.ndarray, origin: np.ndarray, zoom: float) -> None:
+    size = np.array(tile.shape[1::-1])
+    start, stop = np.round([origin, origin + size * zoom]).astype(int).clip(0, len(canvas))
+    if (stop > start).all():
+        # OpenCV maps pixel centres, and boxes count from pixel edges.
+        shift = origin - start + (zoom - 1) / 2
+        matrix = np.array([[zoom, 0, shift[0]], [0, zoom, shift[1]]])
+        part = cv2.warpAffine(tile, matrix, (stop - start).tolist(), borderMode=cv2.BORDER_REPLICATE)
+        canvas[start[1] : stop[1], start[0] : stop[0]] = part
+
+
+@TRANSFORMS.register_module()
+class MosaicAffine(BaseTransform):
+    """The first step of a ``FishDataset``'s training pipeline: it loads the images and their boxes too.
+
+    Args:
+        img_size: The side of the output.
+        max_zoom: The zoom is uniform in ``1 ± max_zoom``.
+        max_shift: The shift, as a share of the side.
+        plain_epochs: How many of the last epochs show one image and no mosaic. By default a third of
+            them, and at most 10.
+    """
+
+    def __init__(
+        self,
+        img_size: int = 640,
+        max_zoom: float = 0.5,
+        max_shift: float = 0.1,
+        plain_epochs: int | None = None,
+    ) -> None:
+        self.img_size, self.max_zoom, self.max_shift = img_size, max_zoom, max_shift
+        self.plain_epochs = plain_epochs
+
+    def _is_mosaic(self, epoch: int, epochs: int | None) -> bool:
+        if epochs is None:
+            return True
+        return epoch < epochs - (min(10, epochs // 3) if self.plain_epochs is None else self.plain_epochs)
+
+    def transform(self, results: dict) -> dict:
+        dataset, side = results.pop("dataset"), self.img_size
+        zoom = np.random.uniform(1 - self.max_zoom, 1 + self.max_zoom)
+        centre = np.random.uniform(0.5 - self.max_shift, 0.5 + self.max_shift, 2) * side
+        if self._is_mosaic(results["epoch"], dataset.epochs):
+            infos = [results, *map(dataset.get_data_info, np.random.randint(len(dataset), size=3).tolist())]
+            corners = np.random.permutation(_QUADRANTS)
+            centre += np.random.uniform(-0.5, 0.5, 2) * side * zoom
+        else:
+            infos, corners = [results], np.array([[-0.5, -0.5]])
+
+        canvas = np.full((side, side, 3), GREY, np.uint8)
+        placed, labels = [], []
+        for info, corner in zip(infos, corners, strict=True):
+            tile = dataset.scaled_image(info, side)
+            size = np.array(tile.shape[1::-1]) * zoom
+            origin = centre + corner * size
+            _paste(canvas, tile, origin, zoom)
+            objects = [instance for instance in info["instances"] if not instance["ignore_flag"]]
+            points = np.array([instance["bbox"] for instance in objects]).reshape(-1, 2, 2)
+            placed.append(points * size / (info["width"], info["height"]) + origin)
+            labels += [instance["bbox_label"] for instance in objects]
+
+        whole = np.concatenate(placed)
+        boxes = whole.clip(0, side)
+        sizes = boxes[:, 1] - boxes[:, 0]
+        visible = (sizes > 2).all(1) & (sizes.prod(1) > 0.1 * (whole[:, 1] - whole[:, 0]).prod(1))
+        results.update(
+            img=canvas,
+            img_shape=(side, side),
+            gt_bboxes=HorizontalBoxes(boxes[visible].reshape(-1, 4).astype(np.float32)),
+            gt_bboxes_labels=np.array(labels, np.int64)[visible],
+            gt_ignore_flags=np.zeros(visible.sum(), bool),
+        )
+        return results

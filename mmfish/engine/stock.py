@@ -1,0 +1,25 @@
+"""Running an ordinary MMYOLO or MMDetection config, with mmfish's care for the work folder."""
+
+from pathlib import Path
+
+from mmengine.config import Config
+from mmengine.dist import init_dist
+from mmengine.registry import RUNNERS
+from mmengine.runner import Runner
+
+from mmfish.engine import devices, work_folder
+from mmfish.engine.plan import Purpose, named_folder, runs_folder
+from mmfish.errors import InputError
+
+
+def stock_runner(cfg: Config, purpose: Purpose) -> Runner:
+    if cfg.launcher != "none":
+        init_dist(cfg.launcher, **cfg.get("env_cfg", {}).get("dist_cfg", {}))
+    if cfg.get("load_from") and "://" not in cfg.load_from and not Path(cfg.load_from).is_file():
+        raise InputError(f"{cfg.load_from}: no such checkpoint file")
+    resuming = purpose == "train" and bool(cfg.get("resume"))
+    if resuming and named_folder(cfg) is None and not cfg.get("load_from"):
+        raise InputError("name the run to resume with --work-dir")
+    claim = (named_folder(cfg), runs_folder(cfg), "run" if purpose == "train" else "test", resuming)
+    cfg.work_dir = str(devices.from_first_process(lambda: work_folder.claim(*claim)))
+    return RUNNERS.build(cfg) if "runner_type" in cfg else Runner.from_cfg(cfg)

@@ -1,0 +1,49 @@
+"""From one image's class logits to its detections."""
+
+from collections.abc import Callable
+
+import torch
+from mmcv.ops import nms
+from torch import Tensor
+
+
+def select_detections(
+    scores: Tensor,
+    boxes_at: Callable[[Tensor], Tensor],
+    score_thr: float,
+    iou_threshold: float,
+    nms_pre: int,
+    max_per_img: int,
+    multi_label: bool,
+) -> tuple[Tensor, Tensor, Tensor]:
+    """Boxes, scores and labels after class-wise NMS, the most confident first.
+
+    Args:
+        scores: ``[points, classes]``.
+        boxes_at: Decodes the boxes of some points.
+        score_thr: Candidates score more than this.
+        iou_threshold: Of NMS.
+        nms_pre: The most candidates to consider.
+        max_per_img: The most detections to return.
+        multi_label: Whether a point may stand for several classes.
+    """
+    eligible = scores > score_thr
+    if not multi_label:
+        eligible &= torch.arange(scores.shape[1], device=scores.device) == scores.argmax(1, keepdim=True)
+    points, labels = eligible.nonzero().unbind(1)
+    scores = scores[points, labels]
+    available = min(len(scores), nms_pre)
+
+    # NMS is quadratic, and no box is suppressed by a weaker one: the strongest few often fill the quota.
+    count = 4 * max_per_img
+    while True:
+        best = scores.topk(min(count, available)).indices
+        boxes = boxes_at(points[best])
+        if available == 0:
+            return boxes, scores[best], labels[best]
+        apart = boxes + labels[best, None] * (boxes.max() - boxes.min() + 1)
+        rank = -torch.arange(len(best), dtype=boxes.dtype, device=boxes.device)
+        kept = nms(apart, rank, iou_threshold)[1][:max_per_img]
+        if len(kept) == max_per_img or count >= available:
+            return boxes[kept], scores[best[kept]], labels[best[kept]]
+        count *= 3
