@@ -2,12 +2,11 @@
 
 import sys
 
-from mmfish.compat import stack
+from mmfish.compat import ext_finder  # noqa: F401  importing it installs it
 
 
 def install() -> None:
     """Prepare for OpenMMLab, without importing it."""
-    stack.serve_missing_mmcv_ops()
     # MMYOLO's and MMDetection's scripts have imported the runner before they read custom_imports.
     if "mmengine.runner" in sys.modules:
         from mmfish.compat import checkpoints

@@ -1,32 +1,10 @@
-"""Which mmcv is installed, and a stand-in for the extension that mmcv-lite lacks.
+"""Which mmcv is installed."""
 
-MMDetection imports ``mmcv.ops`` everywhere, and that import fails without a module ``mmcv._ext``.
-"""
-
-import sys
-from collections.abc import Sequence
 from functools import cache
-from importlib.machinery import ModuleSpec, PathFinder
-from importlib.util import find_spec, spec_from_file_location
-from pathlib import Path
-from types import ModuleType
+from importlib.machinery import PathFinder
+from importlib.util import find_spec
 
-EXTENSION = "mmcv._ext"
-
-
-class _StandInFinder:
-    def find_spec(
-        self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
-    ) -> ModuleSpec | None:
-        if name != EXTENSION:
-            return None
-        return spec_from_file_location(name, Path(__file__).with_name("mmcv_ext.py"))
-
-
-def serve_missing_mmcv_ops() -> None:
-    # Last in line, so that Python asks it only when there is no compiled extension.
-    if not any(isinstance(finder, _StandInFinder) for finder in sys.meta_path):
-        sys.meta_path.append(_StandInFinder())
+from mmfish.compat.ext_finder import EXTENSION
 
 
 @cache

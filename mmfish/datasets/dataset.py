@@ -23,50 +23,48 @@ class FishDataset(BaseDetDataset):
     Args:
         data_root: The labelled folder.
         split: ``'train'``, ``'val'`` or ``'test'``.
-        metainfo: With ``classes``, the model's order of classes. The data's are matched to them by name.
         cache_mb: The most memory to keep scaled training images in, over all loader workers.
         epochs: The length of the training, for transforms that change near its end.
         labelled: The folder's content, if it has been read already.
-        **kwargs: As for MMDetection's ``BaseDetDataset``.
+        **kwargs: As for MMDetection's ``BaseDetDataset``. With ``metainfo=dict(classes=...)``, the data's
+            classes are matched to those by name.
     """
+
+    _metainfo: dict[str, Any]
 
     def __init__(
         self,
         data_root: str | None = None,
         split: str = "train",
-        metainfo: dict | None = None,
         cache_mb: float = 2048,
         epochs: int | None = None,
         labelled: LabelledSet | None = None,
         **kwargs: Any,
     ) -> None:
-        if labelled is None:
-            if not data_root:
-                raise InputError("mmfish.FishDataset needs data_root, the labelled folder")
-            labelled = read_labels(data_root)
-        labelled.require_usable()
-        split = labelled.split_key(split)
         self.epochs = epochs
-        self._images = labelled.splits[split]
+        self._split, self._labelled = split, labelled
         self._cache: dict[tuple[int, int], np.ndarray] = {}
         self._cache_limit, self._cached_bytes = cache_mb * 2**20, 0
-        known = {"classes": labelled.classes, "distractors": labelled.distractors, **(metainfo or {})}
-        ids = labelled.coco_category_ids.get(split, {})
-        known["category_ids"] = [
-            ids.get(fold(name), index + 1) for index, name in enumerate(known["classes"])
-        ]
-        super().__init__(
-            data_root=str(labelled.root), metainfo={**known, "generated": labelled.generated}, **kwargs
-        )
+        super().__init__(data_root=data_root and str(data_root), **kwargs)
 
     def load_data_list(self) -> list[dict]:
-        labels = {fold(name): index for index, name in enumerate(self._metainfo["classes"])}
+        if self._labelled is None and not self.data_root:
+            raise InputError("mmfish.FishDataset needs data_root, the labelled folder")
+        labelled, self._labelled = self._labelled or read_labels(self.data_root), None
+        labelled.require_usable()
+        split = labelled.split_key(self._split)
+        classes = self._metainfo.setdefault("classes", labelled.classes)
+        self._metainfo.setdefault("distractors", labelled.distractors)
+        ids = labelled.coco_category_ids.get(split, {})
+        category_ids = [ids.get(fold(name), index + 1) for index, name in enumerate(classes)]
+        self._metainfo.update(category_ids=category_ids, generated=labelled.generated)
+        labels = {fold(name): index for index, name in enumerate(classes)}
 
         def instance(box: Box, image: LabelledImage) -> dict:
             if box.role != Role.IGNORE and fold(box.name) not in labels:
                 raise InputError(
                     f"{image.label_file}: has the class '{box.name}', and the model has only: "
-                    f"{', '.join(self._metainfo['classes'])}"
+                    f"{', '.join(classes)}"
                 )
             label = 0 if box.role == Role.IGNORE else labels[fold(box.name)]
             flag = int(box.role >= Role.CROWD)
@@ -80,7 +78,7 @@ class FishDataset(BaseDetDataset):
                 "height": image.height,
                 "instances": [instance(box, image) for box in image.boxes],
             }
-            for index, image in enumerate(self._images)
+            for index, image in enumerate(labelled.splits[split])
         ]
 
     def scaled_image(self, info: dict, long_side: int) -> np.ndarray:

@@ -19,7 +19,7 @@ _M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
 
 
 def pick_device(name: str | int | None, distributed: bool = False) -> torch.device:
-    """``name`` is such as ``cpu``, ``cuda``, ``cuda:1``, ``1`` or ``mps``. By default, a GPU if there is one."""
+    """``name`` is such as ``cpu``, ``cuda``, ``cuda:1`` or ``1``. By default, a GPU if there is one."""
     if name is None:
         name = "cuda" if torch.cuda.is_available() else "cpu"
     try:
@@ -54,8 +54,8 @@ def check_operators(device: torch.device) -> None:
         nms(torch.tensor([[0.0, 0.0, 1.0, 1.0]], device=device), torch.ones(1, device=device), 0.5)
     except RuntimeError as error:
         raise InputError(
-            f"NMS does not run on {device}: {str(error).splitlines()[0]} Install an mmcv or torchvision that was "
-            "built for this device (see docs/install.md), or pass --device cpu."
+            f"NMS does not run on {device}: {str(error).splitlines()[0]} Install an mmcv or torchvision "
+            "that was built for this device (see docs/install.md), or pass --device cpu."
         ) from error
 
 

@@ -56,7 +56,7 @@ def _package_faults(versions: dict[str, str]) -> Iterator[Fault]:
 def _import_faults() -> Iterator[Fault]:
     rebuild = f"install an mmcv 2.0.1 that was built for this torch; or pip uninstall mmcv and, {_PORTABLE}"
     cures = {
-        "cv2": "install libGL (apt install libgl1 libglib2.0-0), or replace opencv-python by opencv-python-headless",
+        "cv2": "install libGL (apt install libgl1 libglib2.0-0), or use opencv-python-headless instead",
         "numba": "pip install --upgrade numba",
         "torch": "pip install --force-reinstall torch torchvision",
         "mmcv.ops": rebuild if has_compiled_mmcv() else "pip install --force-reinstall torch torchvision",
@@ -86,7 +86,7 @@ def _device_faults(name: str | None, facts: dict[str, str]) -> Iterator[Fault]:
         facts["device"] = f"{device} ({detail})"
         if name is None and device.type == "cpu" and shutil.which("nvidia-smi"):
             facts["gpu"] = (
-                "an NVIDIA driver is present, and this torch finds no GPU; see pytorch.org for a build that fits"
+                "this torch finds no GPU beside an NVIDIA driver; pytorch.org lists builds that fit"
             )
         facts["precision"] = devices.training_precision(device, None)
         facts["kernel"] = default_kernel(device)

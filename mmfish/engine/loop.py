@@ -39,8 +39,8 @@ class EpochLoop(EpochBasedTrainLoop):
                 raise DivergedError("some weights are not finite")
         except DivergedError as error:
             raise DivergedError(
-                f"{self.runner.work_dir}: training diverged in epoch {number}: {error}. The last good checkpoint "
-                "is kept. Try a lower optim_wrapper.optimizer.lr, or --no-amp."
+                f"{self.runner.work_dir}: training diverged in epoch {number}: {error}. The last good "
+                "checkpoint is kept. Try a lower optim_wrapper.optimizer.lr, or --no-amp."
             ) from error
 
     def run_iter(self, idx: int, data_batch: Any) -> None:

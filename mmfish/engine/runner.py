@@ -61,9 +61,10 @@ def _released_on_failure(plan: Plan) -> Iterator[None]:
 
 @RUNNERS.register_module()
 class FishRunner(Runner):
-    """It derives dependent settings, runs on any device, resumes exactly, and runs no code from checkpoints."""
+    """Derives dependent settings, runs on any device, resumes exactly, and runs no code from checkpoints."""
 
     plan: Plan
+    _has_loaded: bool
 
     @classmethod
     def from_cfg(cls, cfg: Config | dict) -> Any:
@@ -78,7 +79,7 @@ class FishRunner(Runner):
             torch.cuda.set_device(plan.device)
         # Formatting the config with yapf takes longer than building the model.
         object.__setattr__(plan.cfg, "_format_python_code", False)
-        # MMEngine keeps a logger, a scope and a message hub for each name, and its own names differ by the second.
+        # MMEngine keeps one logger and message hub for each name, and its own names change once a second.
         plan.cfg.experiment_name = (
             f"{plan.cfg.get('experiment_name') or plan.folder.name}_{os.urandom(4).hex()}"
         )

@@ -42,9 +42,11 @@ class FishMetric(BaseMetric):
 
     def process(self, data_batch: Any, data_samples: Sequence[dict]) -> None:
         for sample in data_samples:
-            truths = sample["instances"]
+            truths, found = sample["instances"], sample["pred_instances"]
             result = ImageResult(
-                *(sample["pred_instances"][key].cpu().numpy() for key in ("bboxes", "scores", "labels")),
+                found["bboxes"].cpu().numpy(),
+                found["scores"].cpu().numpy(),
+                found["labels"].cpu().numpy(),
                 np.array([truth["bbox"] for truth in truths]).reshape(-1, 4),
                 np.array([truth["bbox_label"] for truth in truths], int),
                 np.array([truth.get("role", 2 * truth["ignore_flag"]) for truth in truths], int),

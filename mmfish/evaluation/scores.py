@@ -74,7 +74,7 @@ def _summary(classes: Sequence[_ClassScores], confidence: int) -> dict[str, floa
 def score_detections(
     images: Sequence[ImageResult], classes: Sequence[str], distractors: Collection[str] = ()
 ) -> dict[str, Any]:
-    """The content of ``metrics.json``. Means are over the classes that have objects and are no distractors."""
+    """The content of ``metrics.json``. Means leave out distractors and classes without objects."""
     all_scores, all_labels, all_verdicts = [], [], []
     objects = np.zeros(len(classes), int)
     for image in images:
@@ -85,9 +85,9 @@ def score_detections(
         all_scores.append(image.scores[order].astype(np.float64))
         all_labels.append(labels)
         objects += np.bincount(truth_labels[image.roles == Role.OBJECT], minlength=len(classes))
-    order = np.argsort(-np.concatenate(all_scores), kind="stable")
+    ranking = np.argsort(-np.concatenate(all_scores), kind="stable")
     scores, labels, verdicts = (
-        np.concatenate(parts)[order] for parts in (all_scores, all_labels, all_verdicts)
+        np.concatenate(parts)[ranking] for parts in (all_scores, all_labels, all_verdicts)
     )
 
     by_class = {

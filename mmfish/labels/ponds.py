@@ -49,10 +49,8 @@ def _branch(random: np.random.Generator) -> Shape:
     for side in (-1, 1, random.choice([-1, 1])):
         start = np.array([random.uniform(-0.4, 0.25), 0])
         sticks.append((start, start + random.uniform(0.2, 0.32, 2) * [1, side], 0.03))
-    return [
-        (np.array([a - [0, half], b - [0, half], b + [0, half], a + [0, half]]), colour)
-        for a, b, half in sticks
-    ]  # noqa: RUF005
+    across = np.array([[0, -1], [0, -1], [0, 1], [0, 1]])
+    return [(np.array([a, b, b, a]) + half * across, colour) for a, b, half in sticks]
 
 
 def _ripple(random: np.random.Generator) -> Shape:

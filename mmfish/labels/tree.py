@@ -3,6 +3,7 @@
 import os
 from collections import defaultdict
 from functools import cached_property
+from itertools import takewhile
 from pathlib import Path, PureWindowsPath
 
 from mmfish.errors import InputError
@@ -16,7 +17,7 @@ _SKIPPED_FOLDERS = {"__MACOSX", "__pycache__", "work_dirs"}
 
 
 def _shared_start(first: tuple[str, ...], second: tuple[str, ...]) -> int:
-    return len(os.path.commonprefix([first, second]))  # type: ignore[arg-type]
+    return len(list(takewhile(bool, map(str.__eq__, first, second))))
 
 
 class Tree:

@@ -1,5 +1,6 @@
 """The papers' blocks, backbone, neck, head and losses, registered under the scope ``mmfish``."""
 
+from mmfish.compat.collate import accept_scope_in_collate
 from mmfish.compat.yolov8_head import feed_image_size_to_losses
 from mmfish.models.assigner import SparseTaskAlignedAssigner
 from mmfish.models.backbone import P2CSPDarknet
@@ -16,6 +17,7 @@ from mmfish.models.losses import (
 )
 from mmfish.models.neck import P2PAFPN
 
+accept_scope_in_collate()
 feed_image_size_to_losses()
 
 __all__ = [

@@ -25,7 +25,7 @@ _POOL = threading.Lock()
 def _torch_threads() -> Iterator[int]:
     """Run Numba on as many threads as torch uses, and yield that number."""
     threads = torch.get_num_threads()
-    workers = min(threads, numba.config.NUMBA_NUM_THREADS)  # type: ignore[attr-defined]
+    workers = min(threads, numba.config.NUMBA_NUM_THREADS)
     with _POOL:
         numba.set_num_threads(workers)
         # Starting Numba's pool resets the thread count of the OpenMP runtime that it shares with torch.

@@ -1,0 +1,33 @@
+PYTHON ?= python3
+VENV ?= .venv
+# With compiled mmcv, from conda-forge. mamba and conda serve too.
+CONDA ?= micromamba
+COMPILED ?= .venv-compiled
+
+.PHONY: install demo test test-compiled
+
+install: $(VENV)/.installed
+
+$(VENV)/.installed: pyproject.toml
+	test -x $(VENV)/bin/python || $(PYTHON) -m venv $(VENV)
+	$(VENV)/bin/python -m pip install --only-binary :all: -e ".[train,dev]"
+	touch $@
+
+demo: install
+	$(VENV)/bin/mmfish train demo
+
+test: install
+	$(VENV)/bin/ruff check .
+	$(VENV)/bin/ruff format --check .
+	$(VENV)/bin/mypy
+	$(VENV)/bin/python -m pytest
+
+$(COMPILED)/.installed: pyproject.toml
+	test -x $(COMPILED)/bin/python || $(CONDA) create -y -q -p $(abspath $(COMPILED)) -c conda-forge \
+		python=3.11 mmcv=2.0.1 "numpy<2" "setuptools<81" torchvision pip
+	$(COMPILED)/bin/python -m pip install "numpy<2" "opencv-python<4.12" \
+		mmengine==0.10.7 mmdet==3.3.0 mmyolo==0.6.0 hypothesis pytest -e .
+	touch $@
+
+test-compiled: $(COMPILED)/.installed
+	$(COMPILED)/bin/python -m pytest
