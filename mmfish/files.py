@@ -37,16 +37,32 @@ def atomic_file(path: Path) -> Iterator[IO[bytes]]:
 
 @contextmanager
 def atomic_folder(path: Path) -> Iterator[Path]:
-    """A scratch folder that becomes ``path``, which must be new or empty, once it is complete."""
+    """A draft whose content appears in ``path``, which must be new or empty, once it is complete."""
     require_unused(path)
     path = path.resolve()
-    partial = _partial_name(path)
-    partial.mkdir(parents=True)
+    # An empty folder may be a mount point, or the only place that can be written.
+    exists = path.exists()
+    draft = _partial_name(path / "draft" if exists else path)
     try:
-        yield partial
-        partial.replace(path)
+        draft.mkdir(parents=True)
+        yield draft
+        for source, target in (
+            [(entry, path / entry.name) for entry in draft.iterdir()] if exists else [(draft, path)]
+        ):
+            source.rename(target)
+    except OSError as error:
+        raise InputError(f"{path}: cannot be written: {error.strerror}") from error
     finally:
-        shutil.rmtree(partial, ignore_errors=True)
+        shutil.rmtree(draft, ignore_errors=True)
+
+
+def write_new_file(path: Path, content: bytes) -> bool:
+    """Write nothing, and return False, if the file exists."""
+    if os.path.lexists(path):
+        return False
+    with atomic_file(path) as file:
+        file.write(content)
+    return True
 
 
 def write_text(path: Path, text: str) -> None:

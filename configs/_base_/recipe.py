@@ -5,6 +5,7 @@ default_scope = "mmyolo"
 runner_type = "mmfish.FishRunner"
 
 data = None  # a labelled folder; without one, generated ponds
+distractors = None  # class names; drop_classes and merge_classes can be set here too
 img_size = None  # takes the place of every img_size below; a test defaults to the checkpoint's
 device = None  # a GPU if there is one
 amp = None  # mixed precision if the device gains from it

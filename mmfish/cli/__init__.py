@@ -1,16 +1,25 @@
 """The ``mmfish`` command. Each command's module imports what it needs only when it runs."""
 
 import argparse
+import io
 import os
 import sys
 import warnings
 from collections.abc import Sequence
 
 import mmfish
-from mmfish.cli import config, doctor, info, test, train
+from mmfish.cli import config, data, doctor, info, label, test, train
 from mmfish.errors import InputError
 
-_COMMANDS = {"train": train, "test": test, "info": info, "config": config, "doctor": doctor}
+_COMMANDS = {
+    "train": train,
+    "test": test,
+    "data": data,
+    "label": label,
+    "info": info,
+    "config": config,
+    "doctor": doctor,
+}
 _TRAINING_PACKAGES = {"torch", "torchvision", "mmcv", "mmengine", "mmdet", "mmyolo", "pkg_resources"}
 
 
@@ -27,6 +36,8 @@ def _parser() -> argparse.ArgumentParser:
 
 def main(argv: Sequence[str] | None = None) -> int:
     args = _parser().parse_args(argv)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # for names that the console has no letters for
     try:
         with warnings.catch_warnings():
             if not sys.warnoptions:

@@ -4,6 +4,7 @@ import argparse
 import os
 from typing import TYPE_CHECKING, Any
 
+from mmfish.cli.reading import add_reading_arguments, reading_options
 from mmfish.engine.config_files import is_mmfish_recipe, load_config
 from mmfish.errors import InputError
 
@@ -28,6 +29,7 @@ def add_config_arguments(parser: argparse.ArgumentParser) -> None:
 def add_run_arguments(parser: argparse.ArgumentParser) -> None:
     add_config_arguments(parser)
     parser.add_argument("--data", help="a labelled folder, which also supplies the classes")
+    add_reading_arguments(parser)
     parser.add_argument("--img-size", type=int, help="the side of the network's input, a multiple of 32")
     parser.add_argument("--batch-size", type=int, help="images in a batch, for each process")
     parser.add_argument("--device", help="cpu, cuda, cuda:1, ... (default: a GPU if there is one)")
@@ -60,7 +62,11 @@ def run_config(args: argparse.Namespace, own_flags: dict[str, Any]) -> "Config":
         "batch_size": args.batch_size,
         "device": args.device,
     }
-    flags = {name: value for name, value in (flags | own_flags).items() if value is not None}
+    flags = {
+        name: value
+        for name, value in (flags | reading_options(args) | own_flags).items()
+        if value is not None
+    }
     if flags.get("data") == "":
         raise InputError("--data is empty")
     cfg = load_config(args.config, options)
@@ -70,7 +76,7 @@ def run_config(args: argparse.Namespace, own_flags: dict[str, Any]) -> "Config":
             for key, value in options.items()
             if SYNONYMS.get(key, key) in SETTINGS
         }
-        cfg.merge_from_dict(typed | flags)
+        cfg.update(typed | flags)
         cfg.typed_settings = [name for name in SETTINGS if (typed | flags).get(name) is not None]
     elif flags:
         flag = "--" + next(iter(flags)).replace("_", "-")

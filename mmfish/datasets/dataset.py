@@ -8,11 +8,15 @@ import numpy as np
 from mmdet.datasets import BaseDetDataset
 from torch.utils.data import get_worker_info
 
+from mmfish.datasets.loading import use_own_image_loader
 from mmfish.datasets.sampler import Draw
 from mmfish.errors import InputError
 from mmfish.labels import Box, LabelledImage, LabelledSet, Role, read_labels
+from mmfish.labels.classes import Names
 from mmfish.labels.images import read_image, resize
-from mmfish.labels.types import fold
+from mmfish.labels.related import Relations
+from mmfish.labels.splitting import complete_splits, lacks_splits
+from mmfish.labels.types import UNSPLIT, fold
 from mmfish.registry import DATASETS
 
 
@@ -22,7 +26,11 @@ class FishDataset(BaseDetDataset):
 
     Args:
         data_root: The labelled folder.
-        split: ``'train'``, ``'val'`` or ``'test'``.
+        split: ``'train'``, ``'val'`` or ``'test'``. A folder without splits is always split the same way.
+        data_format: Which labels to read, if the folder has several kinds.
+        drop_classes: Classes whose boxes become background.
+        merge_classes: Maps a new name to the classes that take it.
+        distractors: Classes that are trained on, and stay out of the headline score.
         cache_mb: The most memory to keep scaled training images in, over all loader workers.
         epochs: The length of the training, for transforms that change near its end.
         labelled: The folder's content, if it has been read already.
@@ -36,6 +44,10 @@ class FishDataset(BaseDetDataset):
         self,
         data_root: str | None = None,
         split: str = "train",
+        data_format: str | None = None,
+        drop_classes: Names = None,
+        merge_classes: dict[str, Names] | None = None,
+        distractors: Names = None,
         cache_mb: float = 2048,
         epochs: int | None = None,
         labelled: LabelledSet | None = None,
@@ -43,15 +55,23 @@ class FishDataset(BaseDetDataset):
     ) -> None:
         self.epochs = epochs
         self._split, self._labelled = split, labelled
+        self._reading = (data_format, drop_classes, merge_classes, distractors)
         self._cache: dict[tuple[int, int], np.ndarray] = {}
         self._cache_limit, self._cached_bytes = cache_mb * 2**20, 0
         super().__init__(data_root=data_root and str(data_root), **kwargs)
+        use_own_image_loader(self.pipeline.transforms)
+
+    def _read(self) -> LabelledSet:
+        if not self.data_root:
+            raise InputError("mmfish.FishDataset needs data_root, the labelled folder")
+        labelled = read_labels(self.data_root, *self._reading)
+        labelled.require_usable()
+        if self._split != UNSPLIT and lacks_splits(labelled):
+            complete_splits(labelled, Relations(labelled))
+        return labelled
 
     def load_data_list(self) -> list[dict]:
-        if self._labelled is None and not self.data_root:
-            raise InputError("mmfish.FishDataset needs data_root, the labelled folder")
-        labelled, self._labelled = self._labelled or read_labels(self.data_root), None
-        labelled.require_usable()
+        labelled, self._labelled = self._labelled or self._read(), None
         split = labelled.split_key(self._split)
         classes = self._metainfo.setdefault("classes", labelled.classes)
         self._metainfo.setdefault("distractors", labelled.distractors)
@@ -100,8 +120,5 @@ class FishDataset(BaseDetDataset):
             random.seed(str(idx))
             _, epoch, idx = idx
         info = self.get_data_info(idx)
-        try:
-            return self.pipeline(info if self.test_mode else {**info, "dataset": self, "epoch": epoch})
-        except Exception:
-            read_image(Path(info["img_path"]))  # names the file, if that is the cause
-            raise
+        results = info if self.test_mode else {**info, "dataset": self, "epoch": epoch}
+        return self.pipeline(results)

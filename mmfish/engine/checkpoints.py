@@ -96,3 +96,12 @@ class Checkpoint:
     @property
     def distractors(self) -> list[str]:
         return list(map(str, self._section("meta", "dataset_meta").get("distractors") or ()))
+
+    @property
+    def made_splits(self) -> dict[str, dict[str, int]] | None:
+        """The splits that the run made of a folder that had none."""
+        return self._section("meta", "mmfish", "made_splits") or None
+
+    @property
+    def model_config(self) -> dict[str, Any]:
+        return self._section("meta", "mmfish", "config", "model")

@@ -12,11 +12,18 @@ from mmengine.dist import get_world_size
 
 from mmfish.engine import devices, work_folder
 from mmfish.engine.checkpoints import Checkpoint
+from mmfish.engine.data import RunData, load_data
 from mmfish.engine.resuming import check_same_run, resumed_settings
-from mmfish.engine.settings import apply_class_count, apply_settings, default_settings, top_level_settings
+from mmfish.engine.settings import (
+    READING,
+    apply_class_count,
+    apply_settings,
+    default_settings,
+    top_level_settings,
+)
 from mmfish.errors import InputError
-from mmfish.labels import LabelledSet, Role, read_labels
-from mmfish.labels.ponds import sample_folder
+from mmfish.labels import LabelledSet
+from mmfish.labels.types import fold
 from mmfish.ops import default_kernel
 
 Purpose = Literal["train", "test"]
@@ -29,13 +36,17 @@ class Plan:
     settings: dict[str, Any]
     device: torch.device
     precision: str
-    labelled: LabelledSet
+    data: RunData
     classes: list[str]
     distractors: list[str]
     scored_split: str | None
     checkpoint: Checkpoint | None  # to resume from, start from or test
     is_resuming: bool
     folder: Path
+
+    @property
+    def labelled(self) -> LabelledSet:
+        return self.data.labelled
 
     @property
     def total_batch_size(self) -> int:
@@ -46,6 +57,8 @@ class Plan:
             "data": str(self.labelled.root),
             "split": self.scored_split,
             "img_size": self.settings["img_size"],
+            "leaked_images": len(leaks := self.data.leaks_into(self.scored_split)),
+            "leak_examples": leaks[:5],
         }
 
     def describe(self) -> str:
@@ -53,9 +66,15 @@ class Plan:
         lines = [f"Data: {self.labelled.root} ({splits}); classes: {', '.join(self.classes)}"]
         if self.settings["data"] is None:
             lines.append("No --data was given, so this uses GENERATED pond images, not real ones.")
+        if self.data.made_splits:
+            lines.append(
+                f"The folder lacks splits. These were made for training, and are kept in the run's {work_folder.SPLITS}."
+            )
         if problems := self.labelled.problems:
             lines += [f"  {problem}" for problem in problems[:5]]
-            lines += [f"  and {len(problems) - 5} more notes"] * (len(problems) > 5)
+            lines += [f"  and {len(problems) - 5} more notes, which mmfish data check lists"] * (
+                len(problems) > 5
+            )
         work = "Training for {epochs} epochs at {img_size} px, batch {batch_size}, seed {seed}"
         if self.purpose == "test":
             work = "Testing the split '{split}' at {img_size} px"
@@ -80,40 +99,53 @@ def named_folder(cfg: Config) -> Path | None:
     return None if cfg.get("work_dir") in (None, unnamed) else Path(str(cfg.work_dir)).expanduser()
 
 
-def _has_objects(labelled: LabelledSet, split: str, distractors: list[str]) -> bool:
-    boxes = (box for image in labelled.splits.get(split, ()) for box in image.boxes)
-    return any(box.role == Role.OBJECT and box.name not in distractors for box in boxes)
-
-
-def _split_with_objects(labelled: LabelledSet, name: str, distractors: list[str], use: str) -> str:
+def _split_with_objects(labelled: LabelledSet, name: str, use: str) -> str:
     split = labelled.split_key(name)
-    if not _has_objects(labelled, split, distractors):
-        count = len(labelled.splits[split])
-        raise InputError(
-            f"{labelled.root}: the {count} images of the split '{split}' have no labelled boxes to {use}"
-        )
+    if not labelled.has_objects(split):
+        what = "no labelled boxes" + " besides distractors" * bool(labelled.distractors)
+        raise InputError(f"{labelled.root}: the images of the split '{split}' have {what} to {use}")
     return split
 
 
-def _scored_split(cfg: Config, purpose: Purpose, labelled: LabelledSet, distractors: list[str]) -> str | None:
+def _scored_split(cfg: Config, purpose: Purpose, labelled: LabelledSet) -> str | None:
     if purpose == "train":
-        _split_with_objects(
-            labelled, cfg.train_dataloader.dataset.get("split", "train"), distractors, "train on"
-        )
+        _split_with_objects(labelled, cfg.train_dataloader.dataset.get("split", "train"), "train on")
         if cfg.get("val_dataloader") is None:
             return None
-        return _split_with_objects(
-            labelled, cfg.val_dataloader.dataset.get("split", "val"), distractors, "score"
-        )
-    name = cfg.test_dataloader.dataset.get("split")
-    if name is None:
-        usable = [split for split in ("test", "val") if _has_objects(labelled, split, distractors)]
-        name = [*usable, *labelled.splits][0]
+        return _split_with_objects(labelled, cfg.val_dataloader.dataset.get("split", "val"), "score")
+    usable = [*filter(labelled.has_objects, ("test", "val")), *labelled.splits]
+    name = cfg.test_dataloader.dataset.get("split") or usable[0]
     evaluator = cfg.test_evaluator
     if isinstance(evaluator, dict) and evaluator.get("outfile_prefix"):
-        evaluator["format_only"] = not _has_objects(labelled, labelled.split_key(name), distractors)
+        evaluator["format_only"] = not labelled.has_objects(labelled.split_key(name))
         return labelled.split_key(name)
-    return _split_with_objects(labelled, name, distractors, "score")
+    return _split_with_objects(labelled, name, "score")
+
+
+def _settle(cfg: Config, resumed: Checkpoint | None, tested: Checkpoint | None) -> dict[str, Any]:
+    """Decide the settings, and write them into the config."""
+    named, settings = top_level_settings(cfg), default_settings(cfg)
+    typed = cfg.pop("typed_settings", named)
+    if tested:
+        stored = {name: tested.settings.get(name) for name in ("data", *READING) if settings[name] is None}
+        if named.get("data", stored.get("data")) != stored.get("data"):
+            stored.pop("data_format", None)
+        settings |= stored | {"img_size": tested.settings.get("img_size", settings["img_size"])}
+    settings |= resumed_settings(resumed, {name: named[name] for name in typed}) if resumed else named
+    apply_settings(cfg, settings)
+    return settings | {"data": cfg.data}
+
+
+def _classes(
+    labelled: LabelledSet, earlier: Checkpoint | None, settings: dict[str, Any]
+) -> tuple[list[str], list[str]]:
+    """The model's classes, and the distractors among them."""
+    if earlier is None or not earlier.classes:
+        return labelled.classes, labelled.distractors
+    is_chosen_anew = settings["distractors"] != earlier.settings.get("distractors")
+    hidden = set(map(fold, labelled.distractors if is_chosen_anew else earlier.distractors))
+    labelled.distractors = [name for name in labelled.classes if fold(name) in hidden]
+    return earlier.classes, [name for name in earlier.classes if fold(name) in hidden]
 
 
 def _level_config(cfg: Config) -> None:
@@ -150,21 +182,11 @@ def plan_run(cfg: Config, purpose: Purpose) -> Plan:
     resumed = checkpoint if is_resuming else None
     tested = checkpoint if purpose == "test" else None
 
-    named = top_level_settings(cfg)
-    typed = cfg.pop("typed_settings", named)
-    settings = default_settings(cfg)
-    if tested:
-        stored = {name: tested.settings[name] for name in ("data", "img_size") if name in tested.settings}
-        settings |= stored | ({"data": settings["data"]} if settings["data"] else {})
-    settings |= resumed_settings(resumed, {name: named[name] for name in typed}) if resumed else named
-    apply_settings(cfg, settings)
-    settings["data"] = cfg.data
-
-    labelled = read_labels(cfg.data or sample_folder())
-    labelled.require_usable()
-    knows_classes = checkpoint if (resumed or tested) and checkpoint and checkpoint.classes else labelled
-    classes, distractors = knows_classes.classes, knows_classes.distractors
-    scored_split = _scored_split(cfg, purpose, labelled, distractors)
+    settings = _settle(cfg, resumed, tested)
+    data = load_data(settings, resumed or tested, may_split=purpose == "train")
+    labelled = data.labelled
+    classes, distractors = _classes(labelled, resumed or tested, settings)
+    scored_split = _scored_split(cfg, purpose, labelled)
     if cfg.pop("num_classes", len(classes)) != len(classes):
         raise InputError(
             f"{labelled.root}: supplies the classes ({', '.join(classes)}); leave num_classes out"
@@ -178,6 +200,6 @@ def plan_run(cfg: Config, purpose: Purpose) -> Plan:
     folder = devices.from_first_process(lambda: work_folder.claim(*claim))
     cfg.work_dir = str(folder)
     return Plan(
-        purpose, cfg, settings, device, precision, labelled, classes, distractors, scored_split,
+        purpose, cfg, settings, device, precision, data, classes, distractors, scored_split,
         checkpoint, is_resuming, folder,
     )  # fmt: skip

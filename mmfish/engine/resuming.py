@@ -18,7 +18,7 @@ def resumed_settings(checkpoint: Checkpoint, given: dict[str, Any]) -> dict[str,
         raise InputError(
             f"{checkpoint.source}: holds no mmfish training state, as epoch_N.pth does. {_ADVICE}"
         )
-    stored = {name: checkpoint.settings[name] for name in SETTINGS}
+    stored: dict[str, Any] = {name: checkpoint.settings.get(name) for name in SETTINGS}
     for name, value in given.items():
         is_longer = name == "epochs" and isinstance(value, int) and value > stored[name]
         if value != stored[name] and name != "data" and not is_longer:

@@ -215,6 +215,7 @@ class FishRunner(Runner):
             "version": mmfish.__version__,
             "settings": plan.settings,
             "images": image_counts(plan.labelled),
+            "made_splits": plan.data.made_splits,
             "config": plain_config(plan.cfg),
         }
         dataset_meta = {

@@ -9,7 +9,8 @@ from mmengine.config import Config
 
 from mmfish.errors import InputError
 
-SETTINGS = ("data", "img_size", "epochs", "batch_size", "seed")
+READING = ("data_format", "drop_classes", "merge_classes", "distractors")
+SETTINGS = ("data", "img_size", "epochs", "batch_size", "seed", *READING)
 # MMEngine's own keys hold the defaults, and the top-level names override them.
 NATIVE_KEYS = {
     "epochs": "train_cfg.max_epochs",
@@ -32,6 +33,10 @@ def nested_dicts(value: Any) -> Iterator[dict]:
             yield from nested_dicts(item)
 
 
+def _plain(value: Any) -> Any:
+    return json.loads(json.dumps(value, default=str))
+
+
 def _set_wherever(tree: Any, key: str, value: Any) -> None:
     for section in nested_dicts(tree):
         if key in section:
@@ -44,14 +49,20 @@ def top_level_settings(cfg: Config) -> dict[str, Any]:
     for other, name in _OTHER_NAMES.items():
         if (value := cfg.pop(other, None)) is not None and named[name] is None:
             named[name] = value
-    return {name: value for name, value in named.items() if value is not None}
+    return {name: _plain(value) for name, value in named.items() if value is not None}
 
 
 def default_settings(cfg: Config) -> dict[str, Any]:
     dataset = cfg.train_dataloader.dataset
+    sections = nested_dicts([cfg.get(name) for name in LOADERS])
+    if len(roots := {str(section["data_root"]) for section in sections if section.get("data_root")}) > 1:
+        raise InputError(
+            f"{cfg.filename}: names {len(roots)} data roots; this recipe reads all splits from one folder"
+        )
     sizes = [step["img_size"] for step in nested_dicts(dataset) if "img_size" in step]
     return {
-        "data": dataset.get("data_root"),
+        "data": _plain(next(iter(roots), None)),
+        **{name: _plain(dataset.get(name)) for name in READING},
         "img_size": sizes[0] if sizes else 640,
         "epochs": cfg.train_cfg.max_epochs,
         "batch_size": cfg.train_dataloader.batch_size,
@@ -76,7 +87,7 @@ def apply_settings(cfg: Config, settings: Mapping[str, Any]) -> None:
         cfg.pop(name, None)
         cfg.merge_from_dict({key: settings[name]})
     cfg.data = settings["data"] and str(Path(str(settings["data"])).expanduser().absolute())
-    cfg.img_size = settings["img_size"]
+    cfg.update({name: settings[name] for name in ("img_size", *READING)})
     _set_wherever([cfg.get(name) for name in (*LOADERS, "tta_pipeline")], "img_size", cfg.img_size)
 
 
@@ -85,7 +96,7 @@ def apply_class_count(cfg: Config, count: int) -> None:
 
 
 def plain_config(cfg: Config) -> dict[str, Any]:
-    return json.loads(json.dumps(cfg.to_dict(), default=str))
+    return _plain(cfg.to_dict())
 
 
 def first_difference(old: Any, new: Any, key: str) -> tuple[str, Any, Any] | None:

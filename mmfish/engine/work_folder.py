@@ -15,6 +15,7 @@ BEST, LAST, METRICS, PICTURE, CONFIG = (
     "predictions.jpg",
     "config.py",
 )
+SPLITS = "split.json"
 CONFIG_HEADER = "# The config of this mmfish run, with all settings applied.\n"
 _EPOCH_FILE = re.compile(r"epoch_(\d+)\.pth")
 _LOG_FOLDER = re.compile(r"\d{8}_\d{6}")
@@ -71,7 +72,7 @@ def claim(named: Path | None, runs: Path, prefix: str, resuming: bool) -> Path:
 def release(folder: Path) -> None:
     """Undo a set-up that failed, so that the corrected command can use the same folder."""
     paths = list(folder.iterdir())
-    if all(_is_set_up_only(path) or path.name in (LAST, "epoch_0.pth") for path in paths):
+    if all(_is_set_up_only(path) or path.name in (LAST, SPLITS, "epoch_0.pth") for path in paths):
         for path in paths:
             shutil.rmtree(path) if path.is_dir() else path.unlink()
         with suppress(OSError):

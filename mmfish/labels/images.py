@@ -1,20 +1,26 @@
-"""Image files: their upright size without decoding them, and their pixels."""
+"""Image files: their upright size without decoding them, and their pixels.
 
+A path that ends in ``.json`` stands for the image inside that LabelMe file.
+"""
+
+import base64
+import io
 import warnings
 from pathlib import Path
-from typing import NamedTuple
+from typing import BinaryIO, NamedTuple
 
 import cv2
 import numpy as np
 from PIL import ExifTags, Image, UnidentifiedImageError
 
 from mmfish.errors import InputError
-from mmfish.labels.text import BadFile, read_bytes
+from mmfish.labels.jpeg import scan_jpeg
+from mmfish.labels.text import BadFile, read_bytes, read_json
 
 IMAGE_SUFFIXES = frozenset({".jpg", ".jpeg", ".jfif", ".png", ".bmp", ".tif", ".tiff", ".webp"})
 MAX_PIXELS = 150_000_000
 _FORMATS = ("JPEG", "PNG", "BMP", "TIFF", "WEBP")
-_END_MARKS = {"JPEG": b"\xff\xd9", "MPO": b"\xff\xd9", "PNG": b"IEND\xaeB`\x82"}
+_PNG_END = b"IEND\xaeB`\x82"
 _TOO_LARGE = f"has more than the limit of {MAX_PIXELS // 10**6} megapixels"
 
 warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)  # MAX_PIXELS is the limit
@@ -26,40 +32,70 @@ class Header(NamedTuple):
     orientation: int  # EXIF's, from 1 to 8
 
 
-def read_header(path: Path) -> Header:
-    """Also proves that the file is not cut short."""
+def is_embedded(path: Path) -> bool:
+    return str(path)[-5:].lower() == ".json"
+
+
+def image_bytes(path: Path) -> bytes:
+    if not is_embedded(path):
+        return read_bytes(path)
     try:
-        with open(path, "rb") as file, Image.open(file, formats=_FORMATS) as image:
-            width, height = image.size
-            if width * height > MAX_PIXELS:
-                raise BadFile(_TOO_LARGE)
-            # Pillow gives a TIFF's size upright, and would decode a whole PNG to look for a tag.
-            orientation = image.getexif().get(ExifTags.Base.Orientation) if "exif" in image.info else 1
-            end_mark = _END_MARKS.get(image.format or "", b"")
-            file.seek(-len(end_mark), 2)
-            if not end_mark or file.read() != end_mark:
-                image.load()
+        return base64.b64decode(read_json(path)["imageData"])
+    except (KeyError, TypeError, ValueError) as error:
+        raise BadFile("its imageData is not base64") from error
+
+
+def _scan_with_pillow(file: BinaryIO) -> tuple[int, int, int]:
+    with Image.open(file, formats=_FORMATS) as image:
+        width, height = image.size
+        # Pillow gives a TIFF's size upright, and would decode a whole PNG to look for a tag.
+        orientation = image.getexif().get(ExifTags.Base.Orientation, 1) if "exif" in image.info else 1
+        file.seek(-len(_PNG_END), 2)
+        if width * height <= MAX_PIXELS and file.read() != _PNG_END:
+            image.load()  # fails on a file that is cut short
+    return width, height, orientation
+
+
+def _header(file: BinaryIO) -> Header:
+    try:
+        width, height, orientation = scan_jpeg(file) or _scan_with_pillow(file)
     except Image.DecompressionBombError as error:
         raise BadFile(_TOO_LARGE) from error
     except UnidentifiedImageError as error:
         raise BadFile(f"is not a readable image ({', '.join(_FORMATS)})") from error
     except (OSError, SyntaxError, ValueError) as error:
-        raise BadFile(f"is not a readable image: {getattr(error, 'strerror', None) or error}") from error
+        raise BadFile(f"is not a readable image: {error}") from error
+    if width * height > MAX_PIXELS:
+        raise BadFile(_TOO_LARGE)
     if orientation in (5, 6, 7, 8):
         return Header(height, width, orientation)
     return Header(width, height, orientation if orientation in (2, 3, 4) else 1)
 
 
+def read_header(path: Path) -> Header:
+    """Also proves that the file is not cut short."""
+    try:
+        with io.BytesIO(image_bytes(path)) if is_embedded(path) else open(path, "rb", buffering=4096) as file:
+            return _header(file)
+    except OSError as error:
+        raise BadFile(f"cannot be read: {error.strerror}") from error
+
+
+def decode(path: Path, flags: int = cv2.IMREAD_COLOR) -> np.ndarray:
+    encoded = image_bytes(path)
+    _header(io.BytesIO(encoded))  # OpenCV would fill in what is cut off, and has a higher limit
+    image = cv2.imdecode(np.frombuffer(encoded, np.uint8), flags)
+    if image is None:
+        raise BadFile("is not a readable image: its pixels cannot be decoded")
+    return image
+
+
 def read_image(path: Path) -> np.ndarray:
     """``[H, W, 3]`` in 8-bit BGR, upright."""
     try:
-        encoded = np.frombuffer(read_bytes(path), np.uint8)
+        return decode(path)
     except BadFile as error:
         raise InputError(f"{path}: {error}") from error
-    image = cv2.imdecode(encoded, cv2.IMREAD_COLOR) if len(encoded) else None
-    if image is None:
-        raise InputError(f"{path}: is not a readable image")
-    return image
 
 
 def resize(image: np.ndarray, long_side: int) -> np.ndarray:

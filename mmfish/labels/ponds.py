@@ -9,6 +9,7 @@ import cv2
 import numpy as np
 from platformdirs import user_cache_path
 
+from mmfish.errors import InputError
 from mmfish.files import atomic_folder, write_json
 from mmfish.labels.images import encode_jpeg
 from mmfish.progress import progress
@@ -133,7 +134,7 @@ def sample_folder() -> Path:
     """The ponds that stand in when no data is named, drawn once into the user's cache."""
     folder = user_cache_path("mmfish") / "generated-ponds-1"
     if not folder.exists():
-        with suppress(OSError):
+        with suppress(InputError):
             return generate_ponds(folder)
     # If drawing failed, another process may have been first.
     return folder if folder.exists() else generate_ponds(folder)

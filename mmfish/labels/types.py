@@ -10,6 +10,10 @@ from typing import Any, NamedTuple
 from mmfish.errors import InputError
 
 UNSPLIT = "all"
+FORMATS = ("coco", "yolo", "voc", "labelme")
+IGNORE_NAME = "__ignore__"
+MODEL_LABELLED = "model-labelled"
+RELATIVE = -1  # as a size before the checks: the boxes are in fractions of the image
 SPLITS = ("train", "val", "test")
 _SPLIT_WORD = re.compile(r"(?<![a-z])(?:(train)(?:ing)?|(val)(?:id|idation)?|(test)(?:ing)?)(?![a-z])")
 
@@ -53,6 +57,7 @@ class LabelledImage:
     height: int
     boxes: list[Box]
     coco_id: int | str | None = None
+    model_labelled: bool = False
 
 
 class Problem(NamedTuple):
@@ -79,12 +84,22 @@ class LabelledSet:
     def __deepcopy__(self, memo: Any) -> "LabelledSet":
         return self  # MMEngine copies configs freely, and a set travels inside one
 
+    def add(self, split: str, image: LabelledImage) -> None:
+        self.splits.setdefault(split, []).append(image)
+
+    def has_objects(self, split: str) -> bool:
+        """Whether there is anything for a headline score."""
+        boxes = (box for image in self.splits.get(split, ()) for box in image.boxes)
+        return any(box.role == Role.OBJECT and box.name not in self.distractors for box in boxes)
+
     def report(self, kind: str, file: Path, message: str, blocking: bool = False) -> None:
         self.problems.append(Problem(kind, file, message, blocking))
 
     def require_usable(self) -> None:
         if blocking := [problem for problem in self.problems if problem.blocking]:
-            more = f" (and {len(blocking) - 1} more such problems)" if len(blocking) > 1 else ""
+            more = (
+                f" (and {len(blocking) - 1} more; mmfish data check lists them)" if len(blocking) > 1 else ""
+            )
             raise InputError(f"{blocking[0]}{more}")
 
     def split_key(self, name: str) -> str:

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from mmfish.labels.images import Header, read_header
 from mmfish.labels.text import BadFile
-from mmfish.labels.types import SPLITS, Box, LabelledImage, LabelledSet, Role, fold
+from mmfish.labels.types import RELATIVE, SPLITS, Box, LabelledImage, LabelledSet, Role, fold
 from mmfish.progress import progress
 
 _SLACK = 1.0  # pixels by which rounding may push a box over the edge
@@ -35,6 +35,8 @@ def _scaled(boxes: list[Box], across: float, down: float) -> list[Box]:
 def _in_upright_pixels(image: LabelledImage, header: Header) -> tuple[list[Box], str | None]:
     """The boxes, whatever size the label file gave the image, and a note if they were moved."""
     stated, actual, boxes = (image.width, image.height), header[:2], image.boxes
+    if image.width == RELATIVE:
+        return _scaled(boxes, *actual), None
     if stated == actual or min(stated) <= 0 or not boxes:
         return boxes, None
     sizes = f"gives {image.path.name} as {stated[0]}x{stated[1]}, and it is {actual[0]}x{actual[1]}"
@@ -63,14 +65,18 @@ def _clipped(found: LabelledSet, image: LabelledImage) -> list[Box]:
         inside = Box(name, max(x1, 0.0), max(y1, 0.0), min(x2, width), min(y2, height), role)
         if not math.isfinite(x1 + y1 + x2 + y2):
             found.report("bad-box", file, f"{which} is not finite", blocking=True)
-        elif x2 <= x1 or y2 <= y1:
+        elif x2 < x1 or y2 < y1:
+            found.report("bad-box", file, f"{which} has a negative width or height", blocking=True)
+        elif x2 == x1 or y2 == y1:
             found.report("empty-box", file, f"{which} has no area, and is left out")
         elif inside.x2 <= inside.x1 or inside.y2 <= inside.y1:
             found.report("box-outside", file, f"{which} lies outside the image, and is left out")
         else:
             kept.append(inside)
-            if max(-x1, -y1, x2 - width, y2 - height) > 0.5:
+            if max(-x1, -y1, x2 - width, y2 - height) > 0.05:  # less is the rounding of fractions
                 found.report("box-outside", file, f"{which} reaches outside the image, and is clipped")
+    if len(set(kept)) < len(kept):
+        found.report("repeated-box", file, f"{image.path.name} has the same box twice; both are kept")
     return kept
 
 

@@ -43,6 +43,11 @@ class RunFolderHook(Hook):
         # Even at epoch 0: a run that is killed early then resumes with its own settings.
         if not work_folder.epoch_checkpoints(Path(runner.work_dir)):
             self._save_last(runner, runner.snapshot())
+        if made_splits := runner.plan.data.made_splits:
+            write_json(
+                Path(runner.work_dir) / work_folder.SPLITS,
+                {name: list(files) for name, files in made_splits.items()},
+            )
 
     @master_only
     def after_scored_epoch(self, runner: Runner, metrics: dict[str, float] | None) -> None:
@@ -56,6 +61,8 @@ class RunFolderHook(Hook):
         if not (is_best or is_due):
             return
         checkpoint = runner.snapshot()
+        if metrics and "threshold" in metrics:
+            checkpoint["meta"]["mmfish"]["threshold"] = metrics["threshold"]
         if is_best:
             best = {key: checkpoint[key] for key in ("meta", "state_dict")}
             write_checkpoint(Path(runner.work_dir) / work_folder.BEST, best)

@@ -1,0 +1,41 @@
+"""Let a model propose labels, for a person to review in LabelImg or LabelMe."""
+
+import argparse
+from pathlib import Path
+
+from mmfish.errors import InputError
+
+_SHOWN = 10
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("images", type=Path, help="an image, or a folder of them")
+    parser.add_argument("--model", required=True, help="a checkpoint, such as best.pth")
+    parser.add_argument(
+        "--out", type=Path, required=True, help="the folder for the label files; it may be the images' own"
+    )
+    parser.add_argument(
+        "--to", "--format", type=str.lower, choices=("labelimg", "voc", "labelme"), default="labelimg",
+        help="default: labelimg, which is Pascal VOC XML",
+    )  # fmt: skip
+    parser.add_argument("--score-thr", type=float, help="default: the model's own best-F1 threshold")
+    parser.add_argument("--show-distractors", action="store_true", help="label the distractor classes too")
+    parser.add_argument("--device", help="cpu, cuda, cuda:1, ... (default: a GPU if there is one)")
+
+
+def run(args: argparse.Namespace) -> None:
+    from mmfish.inference.detector import Detector
+    from mmfish.inference.labelling import propose_labels
+
+    detector = Detector(args.model, args.score_thr, args.device, args.show_distractors)
+    outcome = propose_labels(args.images, detector, args.out, "labelme" if args.to == "labelme" else "voc")
+    print(
+        f"{len(outcome.proposals)} images are model-labelled in {args.out}, at confidence {detector.score_thr:.3f}. "
+        f"{outcome.skipped} had a label file, and were left alone."
+    )
+    if outcome.proposals:
+        print(f"Review the least certain first ({outcome.review_file} lists all):")
+        for proposal in outcome.proposals[:_SHOWN]:
+            print(f"{proposal.uncertainty:8.2f}  {proposal.image}")
+    if outcome.faults:
+        raise InputError("\n".join(outcome.faults))

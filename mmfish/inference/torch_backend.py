@@ -1,0 +1,45 @@
+"""Running a checkpoint with torch."""
+
+from pathlib import Path
+
+import numpy as np
+import torch
+from mmdet.datasets.transforms import PackDetInputs
+
+from mmfish.datasets import Letterbox
+from mmfish.engine import devices
+from mmfish.engine.building import build_stored_model
+from mmfish.engine.checkpoints import Checkpoint
+from mmfish.engine.settings import check_setting
+from mmfish.engine.weights import load_exactly
+from mmfish.errors import InputError
+
+_UNSCORED_THRESHOLD = 0.25  # for a model that was never validated
+_LOWEST_THRESHOLD = 0.001
+
+
+class TorchBackend:
+    def __init__(self, path: Path, device: str | None) -> None:
+        checkpoint = Checkpoint.read(path)
+        if not checkpoint.classes or not checkpoint.model_config:
+            raise InputError(f"{path}: was not trained by mmfish, so it does not say which model it is")
+        check_setting("img_size", checkpoint.settings.get("img_size"))
+        self.classes = checkpoint.classes
+        self.distractors = [name for name in checkpoint.distractors if name in self.classes]
+        self.threshold = float(checkpoint.record.get("threshold", _UNSCORED_THRESHOLD))
+        self._model = build_stored_model(checkpoint.model_config, checkpoint.source)
+        load_exactly(self._model, checkpoint.weights, checkpoint.source)
+        self._model.to(devices.pick_device(device)).to(memory_format=torch.channels_last).eval()
+        self._head_cfg = getattr(self._model, "bbox_head", self._model).test_cfg
+        self._fit = Letterbox(checkpoint.settings["img_size"])
+        self._pack = PackDetInputs(("ori_shape", "img_shape", "scale_factor", "pad_param"))
+
+    @torch.no_grad()
+    def detect(self, image: np.ndarray, score_thr: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Boxes, scores and labels."""
+        # NMS is greedy, so leaving out weaker candidates does not change the stronger detections.
+        self._head_cfg["score_thr"] = max(score_thr * 0.999, _LOWEST_THRESHOLD)
+        sample = self._pack(self._fit({"img": image, "ori_shape": image.shape[:2]}))
+        found = self._model.test_step({name: [value] for name, value in sample.items()})[0].pred_instances
+        found = found[found.scores >= score_thr].cpu()
+        return found.bboxes.numpy(), found.scores.numpy(), found.labels.numpy()
