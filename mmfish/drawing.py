@@ -45,6 +45,8 @@ def _cell(path: Path, marks: Sequence[Mark]) -> np.ndarray:
     for corners, label, text in reversed(marks):
         x1, y1, x2, y2 = (round(value * scale) for value in corners)
         cv2.rectangle(image, (x1, y1), (x2, y2), _COLOURS[label % len(_COLOURS)], 2)
+        if not text.isascii():  # OpenCV's font has no other letters
+            text = f"class {label} {text.encode('ascii', 'ignore').decode()}"
         if len(marks) <= 20:  # in a school, the text would hide the fish
             _write(image, text, x1, y1, _COLOURS[label % len(_COLOURS)])
     spare_y, spare_x = _CELL - image.shape[0], _CELL - image.shape[1]

@@ -67,7 +67,7 @@ def write_new_file(path: Path, content: bytes) -> bool:
 
 def write_text(path: Path, text: str) -> None:
     with atomic_file(path) as file:
-        file.write(text.encode())
+        file.write(text.encode(errors="backslashreplace"))  # file names need not be UTF-8
 
 
 def write_json(path: Path, content: Any) -> None:

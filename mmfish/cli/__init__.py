@@ -41,9 +41,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         with warnings.catch_warnings():
             if not sys.warnoptions:
-                # OpenMMLab's use of older torch and setuptools is nothing that a user can act on.
+                # These are about the libraries' own code, or repeat a fault that gets its own message.
                 warnings.filterwarnings(
-                    "ignore", module=r"(mmengine|mmcv|mmdet|mmyolo|torch|pkg_resources)\b"
+                    "ignore", module=r"(mmengine|mmcv|mmdet|mmyolo|torch|pkg_resources|PIL)\b"
                 )
             return args.run(args) or 0
     except InputError as error:

@@ -89,7 +89,7 @@ def split(args: argparse.Namespace) -> None:
 def add_enhance_arguments(parser: argparse.ArgumentParser) -> None:
     _add_arguments(parser)
     parser.add_argument(
-        "--dark-below", type=float, help="the mean grey level, from 0 to 1, under which an image is dark"
+        "--dark-below", type=float, help="the brightness, from 0 to 1, under which an image is dark"
     )
     parser.add_argument(
         "--blurry-below", type=float, help="the sharpness, from 0 to 1, under which it is blurry"

@@ -30,8 +30,8 @@ def run(args: argparse.Namespace) -> None:
     detector = Detector(args.model, args.score_thr, args.device, args.show_distractors)
     outcome = propose_labels(args.images, detector, args.out, "labelme" if args.to == "labelme" else "voc")
     print(
-        f"{len(outcome.proposals)} images are model-labelled in {args.out}, at confidence {detector.score_thr:.3f}. "
-        f"{outcome.skipped} had a label file, and were left alone."
+        f"{len(outcome.proposals)} images are model-labelled in {args.out}, at confidence "
+        f"{detector.score_thr:.3f}. {outcome.skipped} had a label file, and were left alone."
     )
     if outcome.proposals:
         print(f"Review the least certain first ({outcome.review_file} lists all):")

@@ -26,7 +26,8 @@ class FishDataset(BaseDetDataset):
 
     Args:
         data_root: The labelled folder.
-        split: ``'train'``, ``'val'`` or ``'test'``. A folder without splits is always split the same way.
+        split: ``'train'``, ``'val'`` or ``'test'``, which a folder that lacks them is always divided into in
+            the same way. By default the folder's only split, or else ``'train'`` (``'val'`` in test mode).
         data_format: Which labels to read, if the folder has several kinds.
         drop_classes: Classes whose boxes become background.
         merge_classes: Maps a new name to the classes that take it.
@@ -43,7 +44,7 @@ class FishDataset(BaseDetDataset):
     def __init__(
         self,
         data_root: str | None = None,
-        split: str = "train",
+        split: str | None = None,
         data_format: str | None = None,
         drop_classes: Names = None,
         merge_classes: dict[str, Names] | None = None,
@@ -66,13 +67,18 @@ class FishDataset(BaseDetDataset):
             raise InputError("mmfish.FishDataset needs data_root, the labelled folder")
         labelled = read_labels(self.data_root, *self._reading)
         labelled.require_usable()
-        if self._split != UNSPLIT and lacks_splits(labelled):
+        if not labelled.splits:
+            raise InputError(f"{labelled.root}: its label files list no images")
+        if self._split not in (None, UNSPLIT) and lacks_splits(labelled):
             complete_splits(labelled, Relations(labelled))
         return labelled
 
     def load_data_list(self) -> list[dict]:
         labelled, self._labelled = self._labelled or self._read(), None
-        split = labelled.split_key(self._split)
+        usual = "val" if self.test_mode else "train"
+        split = labelled.split_key(
+            self._split or (usual if len(labelled.splits) > 1 else next(iter(labelled.splits)))
+        )
         classes = self._metainfo.setdefault("classes", labelled.classes)
         self._metainfo.setdefault("distractors", labelled.distractors)
         ids = labelled.coco_category_ids.get(split, {})

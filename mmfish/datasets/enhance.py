@@ -1,4 +1,4 @@
-"""SD-YOLOv8's enhancements as pipeline steps. ``mmfish data enhance`` makes copies offline, as the paper did."""
+"""SD-YOLOv8's enhancements as pipeline steps. The paper made copies, as ``mmfish data enhance`` does."""
 
 import numpy as np
 from mmcv.transforms import BaseTransform
@@ -9,7 +9,7 @@ from mmfish.registry import TRANSFORMS
 
 @TRANSFORMS.register_module()
 class SigmoidContrast(BaseTransform):
-    """With probability ``prob``, raise the contrast of an image whose mean grey is under ``dark_below``."""
+    """With probability ``prob``, raise the contrast of an image whose brightness is under ``dark_below``."""
 
     def __init__(self, prob: float = 0.5, dark_below: float = enhancing.DARK_BELOW, gain: float = 10) -> None:
         self.prob, self.dark_below, self.gain = prob, dark_below, gain

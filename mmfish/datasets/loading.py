@@ -1,4 +1,4 @@
-"""Loading images as ``mmfish.labels`` does, under mmcv's name for that step, which ``DetInferencer`` wants."""
+"""Loading images as ``mmfish.labels`` does, under the step name that ``DetInferencer`` wants."""
 
 from pathlib import Path
 

@@ -42,7 +42,7 @@ def _registered_types() -> set[str]:
 
 
 def build_stored_model(model_cfg: dict, source: str) -> nn.Module:
-    """From the config inside a checkpoint, which is data: it builds only registered types, and fetches nothing."""
+    """From the config inside a checkpoint. It builds only registered types, and fetches nothing."""
     model_cfg, allowed = copy.deepcopy(model_cfg), _registered_types()
     for section in nested_dicts(model_cfg):
         for key in ("init_cfg", "pretrained"):

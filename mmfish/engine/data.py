@@ -22,7 +22,7 @@ class RunData:
 
 
 def load_data(settings: dict[str, Any], earlier: Checkpoint | None, may_split: bool) -> RunData:
-    """``earlier`` is the checkpoint that is resumed or tested. If its run made splits, they are used again."""
+    """``earlier`` is the checkpoint that is resumed or tested. Splits that its run made are used again."""
     options = {name: settings[name] for name in READING}
     # A checkpoint's class edits were written for its own data, and another folder may lack those classes.
     inherited = earlier is not None and all(

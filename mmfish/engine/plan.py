@@ -68,7 +68,7 @@ class Plan:
             lines.append("No --data was given, so this uses GENERATED pond images, not real ones.")
         if self.data.made_splits:
             lines.append(
-                f"The folder lacks splits. These were made for training, and are kept in the run's {work_folder.SPLITS}."
+                f"The folder lacks splits. These are the training run's, as in its {work_folder.SPLITS}."
             )
         if problems := self.labelled.problems:
             lines += [f"  {problem}" for problem in problems[:5]]

@@ -1,18 +1,28 @@
 """Running an ordinary MMYOLO or MMDetection config, with mmfish's care for the work folder."""
 
 from pathlib import Path
+from typing import Any
 
 from mmengine.config import Config
 from mmengine.dist import init_dist
 from mmengine.registry import RUNNERS
-from mmengine.runner import Runner
+from mmengine.runner import CheckpointLoader, Runner
 
 from mmfish.engine import devices, work_folder
+from mmfish.engine.checkpoints import Checkpoint
 from mmfish.engine.plan import Purpose, named_folder, runs_folder
 from mmfish.errors import InputError
 
 
+def _load_as_data(filename: str, map_location: Any = None) -> dict:
+    content = Checkpoint.read(filename).content
+    if isinstance(content.get("meta"), dict):
+        content["meta"].pop("config", None)  # Runner.resume would execute it
+    return content
+
+
 def stock_runner(cfg: Config, purpose: Purpose) -> Runner:
+    CheckpointLoader.register_scheme(["", "http://", "https://"], _load_as_data, force=True)
     if cfg.launcher != "none":
         init_dist(cfg.launcher, **cfg.get("env_cfg", {}).get("dist_cfg", {}))
     if cfg.get("load_from") and "://" not in cfg.load_from and not Path(cfg.load_from).is_file():

@@ -75,5 +75,6 @@ def release(folder: Path) -> None:
     if all(_is_set_up_only(path) or path.name in (LAST, SPLITS, "epoch_0.pth") for path in paths):
         for path in paths:
             shutil.rmtree(path) if path.is_dir() else path.unlink()
-        with suppress(OSError):
-            folder.rmdir()
+        if re.fullmatch(r"(run|test)\d+", folder.name):
+            with suppress(OSError):
+                folder.rmdir()

@@ -84,7 +84,7 @@ def score_detections(
         all_verdicts.append(match(boxes, labels, truths, truth_labels, image.roles.astype(np.int64)))
         all_scores.append(image.scores[order].astype(np.float64))
         all_labels.append(labels)
-        objects += np.bincount(truth_labels[image.roles == Role.OBJECT], minlength=len(classes))
+        np.add.at(objects, truth_labels[image.roles == Role.OBJECT], 1)
     ranking = np.argsort(-np.concatenate(all_scores), kind="stable")
     scores, labels, verdicts = (
         np.concatenate(parts)[ranking] for parts in (all_scores, all_labels, all_verdicts)

@@ -37,8 +37,8 @@ def format_scores(report: dict[str, Any]) -> str:
         lines.append("* A distractor, which is not part of 'all'.")
     if report.get("leaked_images"):
         lines.append(
-            f"Leak: {report['leaked_images']} of these images are near-duplicates of training images or frames of "
-            "their videos, so the scores flatter. mmfish data split keeps such images together."
+            f"Leak: {report['leaked_images']} of these images are near-duplicates of training images or "
+            "frames of their videos, so the scores flatter. mmfish data split keeps such images together."
         )
     if report.get("generated_data"):
         lines.append("These scores are on generated images. They say nothing about real ones.")

@@ -20,6 +20,7 @@ from mmfish.labels import Box, LabelledImage
 from mmfish.labels.formats import labelme, voc
 from mmfish.labels.tree import File, Tree
 from mmfish.labels.types import fold
+from mmfish.labels.writing import UNWRITABLE
 from mmfish.progress import progress
 
 _SUFFIXES = {"voc": ".xml", "labelme": ".json"}
@@ -96,6 +97,8 @@ def propose_labels(source: Path, detector: Detector, out: Path, data_format: str
                 outcome.skipped += 1
                 continue
             try:
+                if UNWRITABLE.search(image.path.as_posix()):
+                    raise InputError(f"{image.path}: a label file cannot hold this name; rename the image")
                 if stems[image.folder.parts, fold(image.stem)] > 1:
                     raise InputError(
                         f"{image.path}: would share its label file with another image; rename one"

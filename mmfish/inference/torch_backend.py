@@ -1,6 +1,7 @@
 """Running a checkpoint with torch."""
 
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -27,7 +28,7 @@ class TorchBackend:
         self.classes = checkpoint.classes
         self.distractors = [name for name in checkpoint.distractors if name in self.classes]
         self.threshold = float(checkpoint.record.get("threshold", _UNSCORED_THRESHOLD))
-        self._model = build_stored_model(checkpoint.model_config, checkpoint.source)
+        self._model: Any = build_stored_model(checkpoint.model_config, checkpoint.source)
         load_exactly(self._model, checkpoint.weights, checkpoint.source)
         self._model.to(devices.pick_device(device)).to(memory_format=torch.channels_last).eval()
         self._head_cfg = getattr(self._model, "bbox_head", self._model).test_cfg

@@ -13,8 +13,8 @@ from mmfish.labels.images import encode_jpeg, read_image, resize
 from mmfish.labels.types import LabelledSet
 from mmfish.progress import progress
 
-DARK_BELOW = 0.25
-BLURRY_BELOW = 0.5
+DARK_BELOW = 0.3
+BLURRY_BELOW = 0.6
 
 
 def _grey(image: np.ndarray) -> np.ndarray:
@@ -22,8 +22,8 @@ def _grey(image: np.ndarray) -> np.ndarray:
 
 
 def brightness(image: np.ndarray) -> float:
-    """The mean grey level, from 0 to 1."""
-    return float(_grey(image).mean()) / 255
+    """From 0 to 1: the mean of each pixel's brightest channel. In grey, well-lit blue water would be dark."""
+    return float(np.maximum.reduce(cv2.split(image)).mean()) / 255
 
 
 def sharpness(image: np.ndarray) -> float:

@@ -129,11 +129,13 @@ def read_unchecked(path: str | Path, data_format: str | None = None) -> Labelled
     xml_files, text_files = tree.others[".xml"], yolo.label_files(tree)
     examples = {
         "coco": next((file for file, _ in jsons.coco), None),
-        "yolo": next(iter(text_files), None),
+        "yolo": next(filter(yolo.looks_like_labels, text_files), None),
         "voc": next(filter(_is_voc, xml_files), None),
         "labelme": next((file for file, _ in jsons.labelme), None),
     }
-    found.format = _choose_format(root, examples, data_format) or ("voc" if xml_files else "none")
+    # If no file is sound, the faults are reported as those of the format that the files' names suggest.
+    suggested = "voc" if xml_files else "yolo" if text_files and not jsons.broken else "none"
+    found.format = _choose_format(root, examples, data_format) or suggested
     if found.format in ("coco", "labelme", "none"):
         found.problems += jsons.broken
 

@@ -51,8 +51,14 @@ def _scan_with_pillow(file: BinaryIO) -> tuple[int, int, int]:
         # Pillow gives a TIFF's size upright, and would decode a whole PNG to look for a tag.
         orientation = image.getexif().get(ExifTags.Base.Orientation, 1) if "exif" in image.info else 1
         file.seek(-len(_PNG_END), 2)
-        if width * height <= MAX_PIXELS and file.read() != _PNG_END:
-            image.load()  # fails on a file that is cut short
+        # OpenCV would fill in what is cut off a JPEG or a PNG. It refuses the other formats itself.
+        if (
+            image.format in ("JPEG", "MPO", "PNG")
+            and width * height <= MAX_PIXELS
+            and file.read() != _PNG_END
+        ):
+            image.draft("L", (1, 1))
+            image.load()
     return width, height, orientation
 
 
@@ -73,7 +79,7 @@ def _header(file: BinaryIO) -> Header:
 
 
 def read_header(path: Path) -> Header:
-    """Also proves that the file is not cut short."""
+    """Also proves that a JPEG or a PNG is not cut short."""
     try:
         with io.BytesIO(image_bytes(path)) if is_embedded(path) else open(path, "rb", buffering=4096) as file:
             return _header(file)
@@ -83,7 +89,7 @@ def read_header(path: Path) -> Header:
 
 def decode(path: Path, flags: int = cv2.IMREAD_COLOR) -> np.ndarray:
     encoded = image_bytes(path)
-    _header(io.BytesIO(encoded))  # OpenCV would fill in what is cut off, and has a higher limit
+    _header(io.BytesIO(encoded))  # for its limit and its check
     image = cv2.imdecode(np.frombuffer(encoded, np.uint8), flags)
     if image is None:
         raise BadFile("is not a readable image: its pixels cannot be decoded")

@@ -21,9 +21,14 @@ _SIDE = 32
 _SORTS, _NEIGHBOURS, _MAX_DIFFERING_BITS = 12, 4, 12
 _CHUNK = 256
 _COPY_SUFFIX = re.compile(r"((_jpe?g|_png)*\.rf\.[0-9a-f]+|_sigmoid|_canny)+$")
+# Each form captures the video's name, and ends in the frame's number.
 _FRAME_NAME = re.compile(
-    r"(?:(.*[._-](?:mov|mp4|m4v|avi|mkv|mts|webm))[._-]+(?:t|frame)?[_-]?"
-    r"|(.*?)[._ -]*frames?[._ -]*|(.+)_f|(.*(?<![a-z])(?:video|vid|clip|seq)(?![a-z])[_-]?[a-z0-9].*?)[._ -]+)\d+"
+    r"""(?: (.*[._-](?:mov|mp4|m4v|avi|mkv|mts|webm)) [._-]+ (?:t|frame)? [_-]?         # IMG_85_MOV-3
+          | (.*?) [._ -]* frames? [._ -]*                                               # pond_frame0012
+          | (.+) _f                                                                     # pond_f000012
+          | (.*(?<![a-z])(?:video|vid|clip|seq)(?![a-z]) [_-]? [a-z0-9].*?) [._ -]+     # clip7_0012
+        ) \d+""",
+    re.VERBOSE,
 )
 _BITS_SET = np.array([value.bit_count() for value in range(256)], np.uint8)
 
@@ -105,7 +110,7 @@ def _look_alike(first: np.ndarray, second: np.ndarray) -> np.ndarray:
 
 
 def _links_by_look(thumbnails: np.ndarray) -> Iterator[Link]:
-    """Sort by a hash in several orders of its bits, and compare only neighbours: n log n, even if all are alike."""
+    """Sort by a hash in several bit orders, and compare neighbours: n log n, even if all are alike."""
     spectra = np.array([cv2.dct(thumbnail.astype(np.float32))[:8, :8].ravel() for thumbnail in thumbnails])
     bits = spectra > np.median(spectra, axis=1, keepdims=True)
     content = np.array([hash(thumbnail.tobytes()) for thumbnail in thumbnails])

@@ -39,9 +39,11 @@ def _listed(found: LabelledSet, tree: Tree, file: File) -> set[Path]:
 def _from_list_files(found: LabelledSet, tree: Tree) -> Members:
     members: Members = defaultdict(set)
     for file in tree.others[".txt"]:
+        if file.stem.lower() not in _LIST_STEMS:
+            continue
         folders = [name.lower() for name in file.folder.parts]
-        is_placed = not folders or folders[-1] == "imagesets" or folders[-2:] == ["imagesets", "main"]
-        if is_placed and file.stem.lower() in _LIST_STEMS and not tree.images_like(file):
+        is_image_set = folders[-1:] == ["imagesets"] or folders[-2:] == ["imagesets", "main"]
+        if is_image_set or not (folders or tree.images_like(file)):
             members[split_named(file.stem) or "trainval"] |= _listed(found, tree, file)
     both = members.pop("trainval", set())
     if not members["train"]:
@@ -101,4 +103,4 @@ def apply_declared_splits(
             if not declared:
                 found.report("in-no-split", image.path, "is in none of the declared splits, and is left out")
             for split in declared:
-                found.add(split, replace(image))
+                found.add(split, image if split == declared[0] else replace(image))

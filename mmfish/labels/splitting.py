@@ -80,7 +80,7 @@ def divide(
     if len(images) < min(len(ratios), 2):
         raise InputError(f"{labelled.root}: has only {len(images)} image, too few to split")
     if len(groups) == 1 and len(ratios) > 1:
-        note = "all images are of one video or look alike, so the splits are stretches of it, and scores will flatter"
+        note = "is all one video or scene, so the splits are stretches of it, and scores will flatter"
         labelled.report("one-scene", labelled.root, note)
         parts = _cut_in_stretches(images, shares)
     else:
@@ -129,7 +129,7 @@ def restore_splits(labelled: LabelledSet, record: Mapping[str, Mapping[str, int]
     splits = {name: [images[key] for key in split if key in images] for name, split in record.items()}
     missing, new = sum(map(len, record.values())) - len(sizes), len(images) - len(sizes)
     if missing or new:
-        note = f"has lost {missing} images and gained {new} since it was split for training; new ones are left out"
+        note = f"has lost {missing} images and gained {new} since it was split; new ones are left out"
         labelled.report("changed-set", labelled.root, note)
     labelled.splits = {name: split for name, split in splits.items() if split}
     return True

@@ -100,5 +100,6 @@ def draw_split(labelled: LabelledSet, split: str, path: Path) -> None:
     if shown := evenly_spaced(
         [image for image in labelled.splits[split] if image.path not in unreadable], SHEET_IMAGES
     ):
-        title = f"{'GENERATED images' if labelled.generated else 'Images'} of the split '{split}' with their labels"
+        kind = "GENERATED images" if labelled.generated else "Images"
+        title = f"{kind} of the split '{split}' with their labels"
         write_contact_sheet(path, title, [(image.path, marks(image)) for image in shown])

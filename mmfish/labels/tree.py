@@ -16,12 +16,14 @@ from mmfish.labels.types import UNSPLIT, fold, split_named
 
 MAX_FILES = 2_000_000
 MAX_DEPTH = 16
-_SKIPPED_FOLDERS = {"__MACOSX", "__pycache__", "work_dirs"}
+# Training runs leave pictures, predictions and logs that are not data.
+_SKIPPED_FOLDERS = {"__MACOSX", "__pycache__", "work_dirs", "vis_data"}
+_ULTRALYTICS_RUNS = ("runs", "detect")
 _KIND_FOLDER = re.compile(r"(jpeg)?images?|imgs?|labels?|annotations?|anns?|xmls?|txts?|jsons?")
 
 
 def place_of(folders: Sequence[str]) -> tuple[str, ...]:
-    """What an image's folder and its label's have in common: ``images/valid/a`` and ``val/labels/a`` agree."""
+    """What an image's folder and its label's share: ``images/valid/a`` and ``val/labels/a`` agree."""
     return tuple(
         "val" if name in ("valid", "validation") else name
         for name in map(fold, folders)
@@ -76,7 +78,7 @@ class Tree:
         self._list(Folder(root, (), UNSPLIT, ()), ())
 
     def _list(self, folder: Folder, ancestors: tuple[str, ...]) -> None:
-        if (real := os.path.realpath(folder.path)) in ancestors:
+        if (real := os.path.realpath(folder.path)) in ancestors or folder.parts[-2:] == _ULTRALYTICS_RUNS:
             return
         try:
             entries = sorted(os.scandir(folder.path), key=lambda entry: entry.name)
@@ -150,7 +152,7 @@ class Tree:
         return None
 
     def images_like(self, label: File) -> list[File]:
-        """The images with a label file's stem in its place or, if no images are there, anywhere in its split."""
+        """The images with a label file's stem in its place or, if that has no images, in its split."""
         stem, folder = fold(label.stem), label.folder
         if folder.place in self._by_place:
             return self._by_place[folder.place].get(stem, [])
@@ -162,7 +164,7 @@ class Tree:
         ]
 
     def paired_image(self, label: File, written: str = "") -> File | None:
-        """The image that shares a label file's stem. ``written`` may decide between ``a.jpg`` and ``a.png``."""
+        """The image that shares a label file's stem. ``written`` decides between a.jpg and a.png."""
         if len(found := self.images_like(label)) <= 1:
             return found[0] if found else None
         name = "".join(path_parts(written)[-1:])

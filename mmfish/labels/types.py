@@ -24,9 +24,13 @@ def split_named(name: str) -> str | None:
     return words.pop() if len(words) == 1 else None
 
 
+def tidy(name: str) -> str:
+    return " ".join(unicodedata.normalize("NFC", name).split())
+
+
 def fold(name: str) -> str:
-    """A key under which names that differ only in case, outer spaces or Unicode form are equal."""
-    return unicodedata.normalize("NFC", name).strip().casefold()
+    """A key under which names that differ only in case, spacing or Unicode form are equal."""
+    return tidy(name).casefold()
 
 
 class Role(IntEnum):

@@ -1,13 +1,15 @@
 """The quick checks, which follow every reader: images open, sizes agree, boxes fit, names are consistent."""
 
 import math
+import re
 from collections.abc import Iterable
 
 from mmfish.labels.images import Header, read_header
 from mmfish.labels.text import BadFile
-from mmfish.labels.types import RELATIVE, SPLITS, Box, LabelledImage, LabelledSet, Role, fold
+from mmfish.labels.types import RELATIVE, SPLITS, Box, LabelledImage, LabelledSet, Role, fold, tidy
 from mmfish.progress import progress
 
+_CONTROL = re.compile(r"[\x00-\x1f\x7f\ud800-\udfff]")
 _SLACK = 1.0  # pixels by which rounding may push a box over the edge
 
 
@@ -102,7 +104,9 @@ def _unify_names(found: LabelledSet) -> None:
     """One spelling for each class: the first that is declared, or else the first that is used."""
     spellings: dict[str, str] = {}
     for name in found.classes:
-        spellings.setdefault(fold(name), name.strip())
+        if not name.strip() or _CONTROL.search(tidy(name)):
+            continue  # reported below, if a box has it
+        spellings.setdefault(fold(name), tidy(name))
     declared = list(spellings.values())
     renames: dict[str, str] = {}
     for images in found.splits.values():
@@ -111,9 +115,12 @@ def _unify_names(found: LabelledSet) -> None:
                 if box.role == Role.IGNORE:
                     continue
                 if box.name not in renames:
-                    renames[box.name] = spellings.setdefault(fold(box.name), box.name.strip())
-                    if renames[box.name] != box.name:
-                        note = f"'{box.name}' differs from '{renames[box.name]}' only in case or spaces"
+                    renames[box.name] = spellings.setdefault(fold(box.name), tidy(box.name))
+                    if not box.name.strip() or _CONTROL.search(renames[box.name]):
+                        fault = f"the class name {box.name!r} is empty or holds a control character"
+                        found.report("bad-class", image.label_file or image.path, fault, blocking=True)
+                    elif renames[box.name] != tidy(box.name):
+                        note = f"'{box.name}' differs from '{renames[box.name]}' only in case"
                         found.report(
                             "class-case", image.label_file or image.path, f"{note}; they are one class"
                         )

@@ -2,6 +2,7 @@
 
 import io
 import json
+import re
 import shutil
 from collections import Counter
 from collections.abc import Iterator
@@ -10,7 +11,6 @@ from pathlib import Path
 import yaml
 from PIL import Image
 
-from mmfish.errors import InputError
 from mmfish.labels.folder import FACTS_FILE
 from mmfish.labels.formats import coco, labelme, voc, yolo
 from mmfish.labels.formats.common import facts_of
@@ -21,6 +21,7 @@ from mmfish.progress import progress
 
 # A label file with one of these stems would be read as something else.
 _RESERVED_STEMS = ("classes", "labels", "predefined_classes", "mmfish")
+UNWRITABLE = re.compile(r"[\\\x00-\x1f\ud800-\udfff]")  # the last stand for bytes that are not UTF-8
 
 
 def _unique_stems(labelled: LabelledSet) -> Iterator[str]:
@@ -33,7 +34,7 @@ def _unique_stems(labelled: LabelledSet) -> Iterator[str]:
         if counts[fold(stem)] > 1:
             folders = place_of(image.path.parts[len(labelled.root.parts) : -1])
             stem = "_".join([*(name for name in folders if not split_named(name)), stem])
-        unique = stem = stem.replace("\\", "_").strip()
+        unique = stem = UNWRITABLE.sub("_", stem).strip()
         while unique != stem and fold(unique) in counts or taken[fold(unique)]:  # noqa: RUF021
             taken[fold(stem)] += 1
             unique = f"{stem}~{taken[fold(stem)]}"
@@ -75,8 +76,6 @@ def losses_in(labelled: LabelledSet, data_format: str) -> list[str]:
 
 def write_set(labelled: LabelledSet, folder: Path, data_format: str) -> None:
     """Into an empty folder. File names come from the images on disk, never from a label file."""
-    if unprintable := [name for name in labelled.classes if not name.isprintable()]:
-        raise InputError(f"{labelled.root}: the class name {unprintable[0]!r} holds a control character")
     stems, labels = _unique_stems(labelled), {name: index for index, name in enumerate(labelled.classes)}
     for split, images in labelled.splits.items():
         part = "" if split == UNSPLIT else split

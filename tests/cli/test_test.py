@@ -86,7 +86,7 @@ def test_refusals(finished_run, ponds, capsys):
     assert "best.pth: is a checkpoint of another model" in refusal(
         capsys, "test", "dd_iyolov8", best, "--work-dir", "out"
     )
-    assert not Path("out").exists()
+    assert not list(Path("out").iterdir())
     assert "has no split 'test', only train, val" in refusal(
         capsys, "test", "sd_yolov8", best, "--split", "test"
     )

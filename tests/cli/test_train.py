@@ -107,8 +107,12 @@ def without_boxes(path):
             "val_2.jpg: is not a readable",
         ),
         ("train/generated_train_3.jpg", Path.unlink, "names the image 'generated_train_3.jpg'"),
-        ("train/annotations.json", without_boxes, "'train' have no labelled boxes to train on"),
-        ("val/annotations.json", without_boxes, "'val' have no labelled boxes to score"),
+        (
+            "train/annotations.json",
+            without_boxes,
+            "'train' have no labelled boxes besides distractors to train on",
+        ),
+        ("val/annotations.json", without_boxes, "'val' have no labelled boxes besides distractors to score"),
     ],
 )
 def test_bad_data_gives_one_message_and_leaves_nothing(file, damage, message, ponds, capsys):

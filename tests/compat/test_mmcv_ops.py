@@ -1,4 +1,4 @@
-"""mmcv's wrappers against plain forms. On the compiled stack this checks the tests; on the other, the stand-in."""
+"""mmcv's wrappers against plain forms. On the compiled stack this checks the tests themselves."""
 
 import pytest
 import torch

@@ -13,7 +13,7 @@ from mmfish.files import write_json
 
 @pytest.fixture(scope="module")
 def squares(tmp_path_factory):
-    """Black photos with one white box each. Every other one is stored on its side, with EXIF orientation 6."""
+    """Black photos with one white box each. Every other one lies on its side, with EXIF orientation 6."""
     root = tmp_path_factory.mktemp("squares") / "train"
     root.mkdir()
     images, annotations = [], []
@@ -91,3 +91,12 @@ def test_it_serves_an_ordinary_config(squares):
     assert data.metainfo["classes"] == ["fish"]
     assert sample["data_samples"].gt_instances.bboxes.tensor.tolist() == [[36, 24, 100, 72]]
     assert torch.all(sample["inputs"][:, 26:70, 38:98] > 200)
+
+
+def test_two_datasets_over_an_unsplit_folder_agree_on_its_split(ponds):
+    train, val, test = (FishDataset(ponds / "train", split) for split in ("train", "val", "test"))
+    paths = [
+        {data.get_data_info(index)["img_path"] for index in range(len(data))} for data in (train, val, test)
+    ]
+    assert ([len(part) for part in paths], len(set.union(*paths))) == ([7, 2, 1], 10)
+    assert len(FishDataset(ponds / "train")) == 10

@@ -61,7 +61,9 @@ def _boxes_by_image(content: dict, images: dict[str, dict], names: dict[str, str
 
 def _read(found: LabelledSet, tree: Tree, file: File, content: dict) -> None:
     categories, images = _by_id(content, "categories"), _by_id(content, "images")
-    names = {key: str(category["name"]) for key, category in categories.items()}
+    names = {
+        key: "" if category["name"] is None else str(category["name"]) for key, category in categories.items()
+    }
     boxes, used = _boxes_by_image(content, images, names)
 
     # Roboflow lists the parent of the classes as a category.

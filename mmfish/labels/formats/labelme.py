@@ -20,6 +20,7 @@ _WITH_AREA = {
     "quadrilateral",
     "cuboid",
 }
+_WITHOUT_AREA = {"point", "points", "line", "linestrip"}
 
 
 def is_labelme(content: Any) -> bool:
@@ -45,8 +46,10 @@ def _boxes(found: LabelledSet, file: Path, shapes: list) -> list[Box]:
     objects: dict[Any, Box] = {}
     for number, shape in enumerate(shapes, 1):
         try:
-            kind = shape.get("shape_type") or "polygon"
-            if kind not in _WITH_AREA or shape["label"] == "_background_":
+            kind = fold(shape.get("shape_type") or "polygon")
+            if kind not in _WITH_AREA and kind not in _WITHOUT_AREA:
+                raise BadFile(f"shape {number} has the unknown shape_type '{kind}'")
+            if kind in _WITHOUT_AREA or shape["label"] == "_background_":
                 found.report(
                     "not-a-box", file, f"shape {number}, the {kind} '{shape['label']}', gives no box"
                 )

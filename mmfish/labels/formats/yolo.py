@@ -8,12 +8,12 @@ from mmfish.labels.formats.common import faults_reported, report_missing_image, 
 from mmfish.labels.formats.yolo_names import MAX_CLASSES, NAME_LISTS, Names, name_lists, names_for, yaml_names
 from mmfish.labels.text import BadFile, read_text
 from mmfish.labels.tree import File, Folder, Tree
-from mmfish.labels.types import RELATIVE, Box, LabelledImage, LabelledSet, Role, split_named
+from mmfish.labels.types import RELATIVE, UNSPLIT, Box, LabelledImage, LabelledSet, Role
 
 _FAR_OUTSIDE = 2.0  # a fraction beyond this is a pixel count
 
 
-def _looks_like_labels(file: File) -> bool:
+def looks_like_labels(file: File) -> bool:
     try:
         first_row = read_text(file.path).lstrip().partition("\n")[0]
         return len([float(word) for word in first_row.split()]) >= 5
@@ -23,8 +23,12 @@ def _looks_like_labels(file: File) -> bool:
 
 def label_files(tree: Tree) -> list[File]:
     """Text files with an image's stem, and others that hold rows of numbers."""
-    files = [file for file in tree.others[".txt"] if file.name.lower() not in NAME_LISTS]
-    return [file for file in files if tree.images_like(file) or _looks_like_labels(file)]
+    files = [
+        file
+        for file in tree.others[".txt"]
+        if file.name.lower() not in NAME_LISTS and "imagesets" not in file.folder.place
+    ]
+    return [file for file in files if tree.images_like(file) or looks_like_labels(file)]
 
 
 def _box(words: list[str], names: Names, has_keypoints: bool) -> Box:
@@ -64,10 +68,10 @@ def _boxes(file: File, names: Names, has_keypoints: bool) -> list[Box]:
 def _add_backgrounds(found: LabelledSet, tree: Tree, labelled: set[int]) -> None:
     """In YOLO's convention, an image without a label file has no objects."""
     folders = {image.folder.parts for image in tree.images if id(image) in labelled}
+    # Such as images/val, even if all its images are empty; but not a folder of plots that is called val.
+    folders |= {one.parts for one in tree.folders if one.split != UNSPLIT and len(one.place) < len(one.parts)}
     for image in tree.images:
-        if id(image) not in labelled and (
-            image.folder.parts in folders or any(map(split_named, image.folder.parts))
-        ):
+        if id(image) not in labelled and image.folder.parts in folders:
             found.report("no-label-file", image.path, "has no label file, so it counts as having no objects")
             found.add(image.folder.split, LabelledImage(image.path, None, RELATIVE, RELATIVE, []))
 
@@ -115,7 +119,6 @@ def document(image: LabelledImage, labels: dict[str, int]) -> str:
     for name, x1, y1, x2, y2, role in image.boxes:
         if role < Role.CROWD:
             x, y = (x1 + x2) / 2 / image.width, (y1 + y2) / 2 / image.height
-            rows.append(
-                f"{labels[name]} {x:.8f} {y:.8f} {(x2 - x1) / image.width:.8f} {(y2 - y1) / image.height:.8f}\n"
-            )
+            width, height = (x2 - x1) / image.width, (y2 - y1) / image.height
+            rows.append(f"{labels[name]} {x:.8f} {y:.8f} {width:.8f} {height:.8f}\n")
     return "".join(rows)

@@ -39,7 +39,9 @@ def data_yaml(found: LabelledSet, tree: Tree, chosen: File | None) -> tuple[File
             content = read_yaml(file.path)
             if "names" in content or {"train", "val"} <= content.keys():
                 described.append((file, content))
-    if others := [file for file, content in described if content != described[0][1]]:
+    # By their text: comparing their content would unfold YAML's aliases, which can take for ever.
+    texts = [read_text(file.path).split() for file, _ in described]
+    if others := [file for (file, _), text in zip(described, texts, strict=True) if text != texts[0]]:
         raise InputError(
             f"{tree.root}: {described[0][0].path} and {others[0].path} both describe it; name one as the data"
         )
