@@ -86,12 +86,12 @@ def score_detections(
         all_labels.append(labels)
         np.add.at(objects, truth_labels[image.roles == Role.OBJECT], 1)
     ranking = np.argsort(-np.concatenate(all_scores), kind="stable")
-    scores, labels, verdicts = (
+    scores, found_as, verdicts = (
         np.concatenate(parts)[ranking] for parts in (all_scores, all_labels, all_verdicts)
     )
 
     by_class = {
-        name: _ClassScores(scores[labels == label], verdicts[labels == label], objects[label])
+        name: _ClassScores(scores[found_as == label], verdicts[found_as == label], objects[label])
         for label, name in enumerate(classes)
         if objects[label]
     }
