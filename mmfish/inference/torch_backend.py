@@ -31,7 +31,7 @@ class TorchBackend:
         self._model: Any = build_stored_model(checkpoint.model_config, checkpoint.source)
         load_exactly(self._model, checkpoint.weights, checkpoint.source)
         self._model.to(devices.pick_device(device)).to(memory_format=torch.channels_last).eval()
-        self._head_cfg: dict = getattr(self._model, "bbox_head", self._model).test_cfg
+        self._head_cfg: Any = getattr(self._model, "bbox_head", self._model).test_cfg
         self._fit = Letterbox(checkpoint.settings["img_size"])
         self._pack = PackDetInputs(("ori_shape", "img_shape", "scale_factor", "pad_param"))
 
