@@ -26,7 +26,7 @@ $(COMPILED)/.installed: pyproject.toml
 	test -x $(COMPILED)/bin/python || $(CONDA) create -y -q -p $(abspath $(COMPILED)) -c conda-forge \
 		python=3.11 mmcv=2.0.1 "numpy<2" "setuptools<81" torchvision pip
 	$(COMPILED)/bin/python -m pip install "numpy<2" "opencv-python<4.12" \
-		mmengine==0.10.7 mmdet==3.3.0 mmyolo==0.6.0 hypothesis pytest -e .
+		mmengine==0.10.7 mmdet==3.3.0 mmyolo==0.6.0 hatchling hypothesis pytest -e .
 	touch $@
 
 test-compiled: $(COMPILED)/.installed

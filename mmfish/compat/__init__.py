@@ -2,7 +2,7 @@
 
 import sys
 
-from mmfish.compat import ext_finder  # noqa: F401  importing it installs it
+from mmfish.compat.startup import _mmfish_ext_finder  # noqa: F401  importing it installs it
 
 
 def install() -> None:

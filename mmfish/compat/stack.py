@@ -4,7 +4,7 @@ from functools import cache
 from importlib.machinery import PathFinder
 from importlib.util import find_spec
 
-from mmfish.compat.ext_finder import EXTENSION
+from mmfish.compat.startup._mmfish_ext_finder import EXTENSION
 
 
 @cache

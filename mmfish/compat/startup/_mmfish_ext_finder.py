@@ -1,7 +1,7 @@
 """Serves ``mmcv._ext`` where there is no compiled one. MMDetection does not import without that module.
 
-MMYOLO's scripts import it before they read ``custom_imports``. So the wheel also holds this file as
-``_mmfish_ext_finder``, which ``ext_finder.pth`` imports when Python starts: it must stay this light.
+MMYOLO's scripts import it before they read ``custom_imports``. So the wheel also puts this folder's files
+at the top level, where the ``.pth`` imports this one when Python starts: it must stay this light.
 """
 
 import sys
