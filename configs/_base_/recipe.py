@@ -9,6 +9,7 @@ distractors = None  # class names; drop_classes and merge_classes can be set her
 img_size = None  # takes the place of every img_size below; a test defaults to the checkpoint's
 device = None  # a GPU if there is one
 amp = None  # mixed precision if the device gains from it
+fused = True  # on a CPU, convolutions, norms and activations run on mmfish's own kernels
 randomness = dict(seed=0)
 train_cfg = dict(type="mmfish.EpochLoop", max_epochs=100, val_interval=1)
 val_cfg = dict(type="ValLoop")
@@ -30,7 +31,7 @@ train_dataloader = dict(
     ),
 )
 load_step = dict(type="LoadImageFromFile")
-fit_step = dict(type="mmfish.Letterbox", img_size=640)
+fit_step = dict(type="mmfish.Letterbox", img_size=640, square=False)
 pack_step = dict(
     type="mmdet.PackDetInputs",
     meta_keys=(

@@ -1,19 +1,19 @@
 """One split of a labelled folder, as an MMDetection dataset."""
 
 import random
-from pathlib import Path
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
+import torch
 from mmdet.datasets import BaseDetDataset
-from torch.utils.data import get_worker_info
 
-from mmfish.datasets.loading import use_own_image_loader
+from mmfish.datasets.cache import ImageCache
+from mmfish.datasets.loading import read_scaled, size_after_loading, use_own_image_loader
 from mmfish.datasets.sampler import Draw
 from mmfish.errors import InputError
 from mmfish.labels import Box, LabelledImage, LabelledSet, Role, read_labels
 from mmfish.labels.classes import Names
-from mmfish.labels.images import read_image, resize
 from mmfish.labels.related import Relations
 from mmfish.labels.splitting import complete_splits, lacks_splits
 from mmfish.labels.types import UNSPLIT, fold
@@ -32,7 +32,7 @@ class FishDataset(BaseDetDataset):
         drop_classes: Classes whose boxes become background.
         merge_classes: Maps a new name to the classes that take it.
         distractors: Classes that are trained on, and stay out of the headline score.
-        cache_mb: The most memory to keep scaled training images in, over all loader workers.
+        cache_mb: The most room in the temporary folder for scaled images, over all loader workers.
         epochs: The length of the training, for transforms that change near its end.
         labelled: The folder's content, if it has been read already.
         **kwargs: As for MMDetection's ``BaseDetDataset``. With ``metainfo=dict(classes=...)``, the data's
@@ -49,7 +49,7 @@ class FishDataset(BaseDetDataset):
         drop_classes: Names = None,
         merge_classes: dict[str, Names] | None = None,
         distractors: Names = None,
-        cache_mb: float = 2048,
+        cache_mb: float = 32768,
         epochs: int | None = None,
         labelled: LabelledSet | None = None,
         **kwargs: Any,
@@ -57,8 +57,7 @@ class FishDataset(BaseDetDataset):
         self.epochs = epochs
         self._split, self._labelled = split, labelled
         self._reading = (data_format, drop_classes, merge_classes, distractors)
-        self._cache: dict[tuple[int, int], np.ndarray] = {}
-        self._cache_limit, self._cached_bytes = cache_mb * 2**20, 0
+        self._cache = ImageCache(cache_mb)
         super().__init__(data_root=data_root and str(data_root), **kwargs)
         use_own_image_loader(self.pipeline.transforms)
 
@@ -108,16 +107,20 @@ class FishDataset(BaseDetDataset):
         ]
 
     def scaled_image(self, info: dict, long_side: int) -> np.ndarray:
-        """Decoded and scaled once, while the cache has room. Do not change it."""
+        """Decoded and scaled once, while the cache has room."""
         key = (info["sample_idx"], long_side)
-        if key in self._cache:
-            return self._cache[key]
-        image = resize(read_image(Path(info["img_path"])), long_side)
-        worker = get_worker_info()
-        if self._cached_bytes + image.nbytes <= self._cache_limit / (worker.num_workers if worker else 1):
-            self._cache[key] = image
-            self._cached_bytes += image.nbytes
+        if (image := self._cache.get(key)) is None:
+            # Scores are taken on exactly the pixels that a detector sees.
+            image = read_scaled(info, long_side, exactly=self.test_mode)
+            self._cache.put(key, image)
         return image
+
+    def __getitems__(self, indices: list) -> list:
+        if not self.test_mode or size_after_loading(self.pipeline.transforms) is None:
+            return [self[index] for index in indices]  # augmentation draws from shared generators
+        self._cache.open()
+        with ThreadPoolExecutor(torch.get_num_threads()) as pool:
+            return list(pool.map(self.__getitem__, indices))
 
     def prepare_data(self, idx: int | Draw) -> Any:
         epoch = 0
@@ -126,5 +129,8 @@ class FishDataset(BaseDetDataset):
             random.seed(str(idx))
             _, epoch, idx = idx
         info = self.get_data_info(idx)
-        results = info if self.test_mode else {**info, "dataset": self, "epoch": epoch}
-        return self.pipeline(results)
+        if not self.test_mode:
+            return self.pipeline({**info, "dataset": self, "epoch": epoch})
+        if size := size_after_loading(self.pipeline.transforms):
+            info["scaled_img"] = self.scaled_image(info, size)
+        return self.pipeline(info)

@@ -1,4 +1,4 @@
-"""Fitting an image into a square without changing its shape."""
+"""Fitting an image into the network's input without changing its shape."""
 
 import cv2
 import numpy as np
@@ -8,27 +8,32 @@ from mmfish.labels.images import resize
 from mmfish.registry import TRANSFORMS
 
 GREY = 114
+_STRIDE = 32
 
 
 @TRANSFORMS.register_module()
 class Letterbox(BaseTransform):
-    """Scale the long side to ``img_size`` and centre the image on a grey square.
+    """Scale the long side to ``img_size``, and centre the image on grey.
 
-    The square does not depend on the batch, so neither does the score. Labelled boxes keep the original
+    The result does not depend on the batch, so neither does the score. Labelled boxes keep the original
     image's pixels, which the model's predictions return to.
+
+    Args:
+        img_size: The long side.
+        square: Whether the short side is padded to the same, or only to a multiple of 32.
     """
 
-    def __init__(self, img_size: int = 640) -> None:
-        self.img_size = img_size
+    def __init__(self, img_size: int = 640, square: bool = True) -> None:
+        self.img_size, self.square = img_size, square
 
     def transform(self, results: dict) -> dict:
-        original_height, original_width = results["img"].shape[:2]
+        original_height, original_width = results.get("ori_shape", results["img"].shape)[:2]
         image = resize(results["img"], self.img_size)
         height, width = image.shape[:2]
-        top, left = (self.img_size - height) // 2, (self.img_size - width) // 2
-        padding = (top, self.img_size - height - top, left, self.img_size - width - left)
+        rows, columns = (self.img_size - side if self.square else -side % _STRIDE for side in (height, width))
+        padding = (rows // 2, rows - rows // 2, columns // 2, columns - columns // 2)
         results["img"] = cv2.copyMakeBorder(image, *padding, cv2.BORDER_CONSTANT, value=(GREY,) * 3)
-        results["img_shape"] = (self.img_size, self.img_size)
+        results["img_shape"] = results["img"].shape[:2]
         results["scale_factor"] = (width / original_width, height / original_height)
         results["pad_param"] = np.array(padding, np.float32)
         return results

@@ -9,6 +9,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import cv2
 import torch
 from mmengine.config import Config
 from mmengine.dist import is_main_process, master_only
@@ -21,6 +22,7 @@ from torch.utils.data import DataLoader
 import mmfish
 from mmfish.compat.stack import stack_name
 from mmfish.engine import checkpoints, devices, weights, work_folder
+from mmfish.engine.batches import predict_by_shape
 from mmfish.engine.building import config_mistakes
 from mmfish.engine.plan import Plan, Purpose, plan_run
 from mmfish.engine.resuming import image_counts
@@ -141,9 +143,14 @@ class FishRunner(Runner):
 
     def wrap_model(self, model_wrapper_cfg: dict | None, model: nn.Module) -> nn.Module:
         device = devices.pick_device(self.cfg.get("device"), self.distributed)
+        predict_by_shape(devices.unwrapped(model))
         if device.type == "cuda" and self.distributed:
             return super().wrap_model(model_wrapper_cfg, model.to(memory_format=torch.channels_last))
         model = revert_sync_batchnorm(model).to(device).to(memory_format=torch.channels_last)
+        if device.type == "cpu" and self.cfg.get("fused", True):
+            from mmfish.models.fusing import fuse_for_cpu  # a GPU run needs none of its kernels
+
+            fuse_for_cpu(model)
         if not self.distributed:
             return model
         unused = self.cfg.get("find_unused_parameters", False)
@@ -157,9 +164,11 @@ class FishRunner(Runner):
             on_cpu = plan.device.type == "cpu"
             # On a CPU, workers would only take cores from the network.
             workers = dataloader.setdefault("num_workers", 0 if on_cpu else min(torch.get_num_threads(), 8))
+            if dataloader["num_workers"] == 0:
+                cv2.setNumThreads(torch.get_num_threads())
             dataloader.setdefault("persistent_workers", workers > 0)
             dataloader.setdefault("pin_memory", plan.device.type == "cuda")
-            dataloader.setdefault("batch_size", min(plan.settings["batch_size"], 4 if on_cpu else 64))
+            dataloader.setdefault("batch_size", min(plan.settings["batch_size"], 8 if on_cpu else 64))
             for dataset in nested_dicts(dataloader["dataset"]):
                 if dataset.get("type") == "mmfish.FishDataset":
                     self._complete_dataset(dataset)

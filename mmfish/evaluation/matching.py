@@ -1,8 +1,8 @@
 """Which detections of one image are right, at ten IoU thresholds, by COCO's rule and by the papers'."""
 
 import numpy as np
-from numba import njit
 
+from mmfish.compiling import compiled
 from mmfish.labels.types import Role
 
 IOU_THRESHOLDS = np.linspace(0.5, 0.95, 10)
@@ -11,7 +11,7 @@ COCO, PAPER = 0, 1
 _OBJECT, _CROWD, _IGNORE = int(Role.OBJECT), int(Role.CROWD), int(Role.IGNORE)
 
 
-@njit(cache=True)
+@compiled
 def _overlap(box: np.ndarray, truth: np.ndarray, is_region: bool) -> float:
     """IoU; against a region, the share of the detection that lies in it."""
     width, height = (
@@ -24,7 +24,7 @@ def _overlap(box: np.ndarray, truth: np.ndarray, is_region: bool) -> float:
     return shared / (area if is_region else area + (truth[2] - truth[0]) * (truth[3] - truth[1]) - shared)
 
 
-@njit(cache=True)
+@compiled
 def match(
     boxes: np.ndarray, labels: np.ndarray, truths: np.ndarray, truth_labels: np.ndarray, roles: np.ndarray
 ) -> np.ndarray:

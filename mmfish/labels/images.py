@@ -96,10 +96,10 @@ def decode(path: Path, flags: int = cv2.IMREAD_COLOR) -> np.ndarray:
     return image
 
 
-def read_image(path: Path) -> np.ndarray:
+def read_image(path: Path, flags: int = cv2.IMREAD_COLOR) -> np.ndarray:
     """``[H, W, 3]`` in 8-bit BGR, upright."""
     try:
-        return decode(path)
+        return decode(path, flags)
     except BadFile as error:
         raise InputError(f"{path}: {error}") from error
 

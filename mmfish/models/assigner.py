@@ -4,7 +4,7 @@ The usual form holds several tensors of images x boxes x points, which at a P2 l
 school of fish is gigabytes.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import torch
@@ -68,7 +68,7 @@ class SparseTaskAlignedAssigner:
     @torch.no_grad()
     def __call__(
         self,
-        pred_boxes: Tensor,
+        boxes_at: Callable[[Tensor], Tensor],
         logits: Tensor,
         levels: Sequence[Level],
         images: Tensor,
@@ -78,7 +78,7 @@ class SparseTaskAlignedAssigner:
         """Assign.
 
         Args:
-            pred_boxes: ``[N, points, 4]`` in pixels, float32.
+            boxes_at: The predicted boxes, in pixels and float32, of some points. They count on through the batch.
             logits: ``[N, points, classes]``, float32.
             levels: The maps that the points come from, in their order.
             images: ``[boxes]``, the image of each labelled box.
@@ -87,7 +87,12 @@ class SparseTaskAlignedAssigner:
         """
         box, point = _candidates(boxes, levels)
         point += images[box] * logits.shape[1]
-        overlap = ciou(pred_boxes.flatten(0, 1).index_select(0, point), boxes.index_select(0, box))
+        is_candidate = torch.zeros(logits.shape[:2].numel(), dtype=torch.bool, device=point.device)
+        is_candidate[point] = True
+        predicted = boxes_at(is_candidate.nonzero()[:, 0])
+        overlap = ciou(
+            predicted.index_select(0, is_candidate.cumsum(0)[point] - 1), boxes.index_select(0, box)
+        )
         useful = (overlap > 0).nonzero()[:, 0]
         box, point, overlap = box[useful], point[useful], overlap[useful]
         alignment = logits.flatten(0, 1)[point, labels[box]].sigmoid() ** self.alpha * overlap**self.beta

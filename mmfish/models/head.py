@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import torch
+import torch.nn.functional as F
 from mmdet.structures import SampleList
 from mmdet.structures.bbox import get_box_tensor
 from mmengine.dist import get_world_size
@@ -17,16 +18,18 @@ from mmfish.models.assigner import Level
 from mmfish.models.nms import select_detections
 from mmfish.registry import MODELS, TASK_UTILS
 
+_DECODED_AT_ONCE = 2**15
+
 
 class _Outputs(NamedTuple):
     logits: Tensor  # [N, points, classes], float32
-    sides: Tensor  # [N, points, 4 * reg_max]: for each side of the box, logits over its distance in strides
+    box_features: list[Tensor]  # for each level, the input of the box branch's last layer
     priors: Tensor  # [points, 4] as x, y, stride, stride
     levels: list[Level]
 
 
-def _by_point(maps: Sequence[Tensor]) -> Tensor:
-    return torch.cat([level.permute(0, 2, 3, 1).flatten(1, 2) for level in maps], 1)
+def _by_point(level: Tensor) -> Tensor:
+    return level.permute(0, 2, 3, 1).flatten(1, 2)
 
 
 def _labelled_boxes(samples: SampleList | dict) -> tuple[Tensor, Tensor, Tensor]:
@@ -70,18 +73,45 @@ class P2Head(YOLOv8Head):
 
     def _outputs(self, features: Sequence[Tensor]) -> _Outputs:
         module = self.head_module
-        logits = _by_point([branch(x) for branch, x in zip(module.cls_preds, features, strict=True)])
-        sides = _by_point([branch(x) for branch, x in zip(module.reg_preds, features, strict=True)])
+        logits = torch.cat(
+            [_by_point(branch(x)) for branch, x in zip(module.cls_preds, features, strict=True)], 1
+        )
+        box_features = [branch[:-1](x) for branch, x in zip(module.reg_preds, features, strict=True)]
         sizes = [(x.shape[2], x.shape[3]) for x in features]
         priors = self.prior_generator.grid_priors(sizes, torch.float32, logits.device, with_stride=True)
         levels = [Level(*size, stride) for size, stride in zip(sizes, self.featmap_strides, strict=True)]
-        return _Outputs(logits.float(), sides, torch.cat(priors), levels)
+        return _Outputs(logits.float(), box_features, torch.cat(priors), levels)
+
+    def _sides(self, outputs: _Outputs, points: Tensor) -> Tensor:
+        """``[n, 4, reg_max]``: for each side of a point's box, logits over its distance in strides.
+
+        Few points need a box, so the last layer runs on those alone. They count on through the batch.
+        """
+        image, point = points // len(outputs.priors), points % len(outputs.priors)
+        parts, places, start = [], [], 0
+        for branch, maps in zip(self.head_module.reg_preds, outputs.box_features, strict=True):
+            area, last = maps.shape[2] * maps.shape[3], branch[-1]
+            places.append(here := ((point >= start) & (point < start + area)).nonzero()[:, 0])
+            rows = _by_point(maps).flatten(0, 1).index_select(0, image[here] * area + point[here] - start)
+            parts.append(F.linear(rows.float(), last.weight.flatten(1).float(), last.bias.float()))
+            start += area
+        order = torch.empty_like(points).scatter(
+            0, torch.cat(places), torch.arange(len(points), device=points.device)
+        )
+        return torch.cat(parts).index_select(0, order).unflatten(1, (4, -1))
 
     def _decode(self, sides: Tensor, priors: Tensor) -> Tensor:
-        """``[n, 4 * reg_max]`` and ``[n, 4]`` to ``[n, 4]`` boxes in the network input's pixels."""
-        bins = sides.float().unflatten(1, (4, self.head_module.reg_max))
-        distances = (bins.softmax(2) @ self.head_module.proj.float()) * priors[:, 2:3]
+        """To ``[n, 4]`` boxes in the network input's pixels."""
+        distances = (sides.softmax(2) @ self.head_module.proj.float()) * priors[:, 2:3]
         return torch.cat([priors[:, :2] - distances[:, :2], priors[:, :2] + distances[:, 2:]], 1)
+
+    def _boxes_at(self, outputs: _Outputs, points: Tensor) -> Tensor:
+        return torch.cat(
+            [
+                self._decode(self._sides(outputs, part), outputs.priors[part % len(outputs.priors)])
+                for part in points.split(_DECODED_AT_ONCE)
+            ]
+        )
 
     def loss(self, x: Sequence[Tensor], batch_data_samples: SampleList | dict) -> dict[str, Tensor]:
         outputs = self._outputs(x)
@@ -89,9 +119,9 @@ class P2Head(YOLOv8Head):
             return self._losses(outputs, *_labelled_boxes(batch_data_samples))
 
     def _losses(self, outputs: _Outputs, images: Tensor, labels: Tensor, boxes: Tensor) -> dict[str, Tensor]:
-        logits, sides, priors, levels = outputs
-        pred_boxes = torch.stack([self._decode(image, priors) for image in sides.detach()])
-        point, box, quality = self.assigner(pred_boxes, logits.detach(), levels, images, labels, boxes)
+        logits, _, priors, levels = outputs
+        boxes_at = partial(self._boxes_at, outputs)
+        point, box, quality = self.assigner(boxes_at, logits.detach(), levels, images, labels, boxes)
         # The optimiser sums over images, and DDP averages over processes.
         scale = len(logits) * get_world_size() / quality.sum().clamp(min=1)
 
@@ -99,7 +129,7 @@ class P2Head(YOLOv8Head):
         class_targets = torch.zeros_like(logits)
         class_targets[point, labels[box]] = quality
 
-        sides, priors, boxes = sides.flatten(0, 1)[point].float(), priors[point % len(priors)], boxes[box]
+        sides, priors, boxes = self._sides(outputs, point), priors[point % len(priors)], boxes[box]
         if getattr(self.loss_bbox, "needs_img_size", False):
             self.loss_bbox.img_size = (
                 levels[0].width * levels[0].stride,
@@ -125,7 +155,7 @@ class P2Head(YOLOv8Head):
         cfg = self.test_cfg
         if cfg["nms"].get("type", "nms") != "nms" or set(cfg["nms"]) - {"type", "iou_threshold"}:
             return super().predict(x, batch_data_samples, rescale)
-        logits, sides, priors, _ = self._outputs(x)
+        outputs = self._outputs(x)
         select = partial(
             select_detections,
             score_thr=cfg.get("score_thr", 0.001),
@@ -135,9 +165,10 @@ class P2Head(YOLOv8Head):
             multi_label=cfg.get("multi_label", True),
         )
 
-        def detect(image_logits: Tensor, image_sides: Tensor, meta: dict) -> InstanceData:
+        def detect(image: int, meta: dict) -> InstanceData:
             boxes, scores, labels = select(
-                image_logits.sigmoid(), lambda points: self._decode(image_sides[points], priors[points])
+                outputs.logits[image].sigmoid(),
+                lambda points: self._boxes_at(outputs, image * len(outputs.priors) + points),
             )
             if rescale:
                 top, _, left, _ = meta.get("pad_param", (0, 0, 0, 0))
@@ -148,5 +179,5 @@ class P2Head(YOLOv8Head):
                 boxes = boxes.clamp(min=0).minimum(boxes.new_tensor([width, height] * 2))
             return InstanceData(bboxes=boxes, scores=scores, labels=labels)
 
-        with full_precision(logits):
-            return list(map(detect, logits, sides, (sample.metainfo for sample in batch_data_samples)))
+        with full_precision(outputs.logits):
+            return [detect(image, sample.metainfo) for image, sample in enumerate(batch_data_samples)]

@@ -13,7 +13,7 @@ from mmfish.ops.geometry import Pair, as_pair, checked_geometry
 
 # Imported on first use: a GPU run needs no Numba, and the compiled stack may have no torchvision.
 _KERNEL_MODULES = {
-    "numba": "mmfish.ops.numba_kernel",
+    "numba": "mmfish.ops.cpu.deform",
     "pytorch": "mmfish.ops.pytorch_kernel",
     "torchvision": "mmfish.ops.torchvision_kernel",
     "mmcv": "mmfish.ops.mmcv_kernel",
@@ -71,10 +71,10 @@ def deform_conv2d(
         raise ValueError(f"expected a floating-point input, got {input.dtype}")
 
     dtype = torch.promote_types(input.dtype, torch.float32)
-    mask = offset.new_ones(()).expand_as(offset[:, ::2]) if mask is None else mask
+    mask = None if mask is None else mask.to(dtype)
     convolve = import_module(_KERNEL_MODULES[kernel]).convolve
     with full_precision(input):
-        output = convolve(input.to(dtype), offset.to(dtype), mask.to(dtype), weight.to(dtype), geometry)
+        output = convolve(input.to(dtype), offset.to(dtype), mask, weight.to(dtype), geometry)
         if bias is not None:
             output = output + bias.to(dtype)[:, None, None]
     channels_last = input.stride(1) == 1 and not input.is_contiguous()

@@ -18,7 +18,9 @@ def _to_grid(position: Tensor, size: int) -> Tensor:
     return (2 * position + 1) / size - 1
 
 
-def convolve(input: Tensor, offset: Tensor, mask: Tensor, weight: Tensor, geometry: Geometry) -> Tensor:
+def convolve(
+    input: Tensor, offset: Tensor, mask: Tensor | None, weight: Tensor, geometry: Geometry
+) -> Tensor:
     batch, channels, height, width = input.shape
     (out_h, out_w), taps, maps = geometry.output, geometry.taps, batch * geometry.offset_groups
 
@@ -32,6 +34,7 @@ def convolve(input: Tensor, offset: Tensor, mask: Tensor, weight: Tensor, geomet
         grid.reshape(maps, taps * out_h, out_w, 2),
         align_corners=False,
     )
-    samples = samples * mask.reshape(maps, 1, taps * out_h, out_w)
+    if mask is not None:
+        samples = samples * mask.reshape(maps, 1, taps * out_h, out_w)
     columns = samples.reshape(batch, channels * taps, out_h, out_w)
     return F.conv2d(columns, weight.reshape(len(weight), -1, 1, 1), groups=geometry.groups)

@@ -6,7 +6,9 @@ from torch import Tensor
 from mmfish.ops.geometry import Geometry, finite_offsets
 
 
-def convolve(input: Tensor, offset: Tensor, mask: Tensor, weight: Tensor, geometry: Geometry) -> Tensor:
+def convolve(
+    input: Tensor, offset: Tensor, mask: Tensor | None, weight: Tensor, geometry: Geometry
+) -> Tensor:
     return torchvision.ops.deform_conv2d(
         input,
         finite_offsets(offset),

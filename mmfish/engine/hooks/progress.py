@@ -1,6 +1,8 @@
 """What a run prints. MMEngine's own log goes to its file."""
 
 import json
+import logging
+import sys
 import time
 from pathlib import Path
 from typing import Any
@@ -10,6 +12,7 @@ from mmengine.hooks import Hook
 from mmengine.runner import Runner
 from tqdm import tqdm
 
+from mmfish import compiling
 from mmfish.engine import work_folder
 from mmfish.evaluation.table import format_scores
 from mmfish.progress import progress
@@ -21,6 +24,15 @@ class ProgressHook(Hook):
     """A bar over the whole run with the time left, a line for each epoch, and the scores at the end."""
 
     priority = "LOWEST"
+
+    @master_only
+    def before_run(self, runner: Runner) -> None:
+        compiling.LOG.setLevel(logging.INFO)
+        compiling.LOG.handlers = [logging.StreamHandler(sys.stdout)]
+
+    @master_only
+    def after_run(self, runner: Runner) -> None:
+        compiling.LOG.handlers = []
 
     @master_only
     def before_train(self, runner: Runner) -> None:

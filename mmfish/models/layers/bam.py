@@ -38,7 +38,7 @@ class BAM(nn.Module):
         )
 
     def _channel_logits(self, x: Tensor) -> Tensor:
-        hidden, norm = self.squeeze(x.mean((2, 3))), self.channel_norm
+        hidden, norm = self.squeeze(x.permute(0, 2, 3, 1).mean((1, 2))), self.channel_norm
         if len(x) == 1 and not isinstance(norm, nn.SyncBatchNorm):
             # One image gives one value a channel, which has no batch statistics.
             hidden = F.batch_norm(
@@ -49,6 +49,11 @@ class BAM(nn.Module):
         return self.excite(hidden.relu())
 
     def forward(self, x: Tensor) -> Tensor:
+        spatial = x
+        for conv, norm, relu in self.spatial[:-1]:  # type: ignore[attr-defined]
+            spatial = relu(
+                norm(conv(spatial).contiguous())
+            )  # on so few channels, a norm is slow channels-last
         # Added channels-innermost: a broadcast sum would not follow a channels-last input's layout.
-        logits = self._channel_logits(x)[:, None, None] + self.spatial(x).permute(0, 2, 3, 1)
+        logits = self._channel_logits(x)[:, None, None] + self.spatial[-1](spatial).permute(0, 2, 3, 1)
         return x.addcmul(x, logits.sigmoid().permute(0, 3, 1, 2))

@@ -56,11 +56,17 @@ class SnakeConv(nn.Module):
         self.register_buffer("running_sums", _running_sums(kernel_size, axis), persistent=False)
 
     def forward(self, x: Tensor) -> Tensor:
-        steps = self.step_norm(self.step_conv(x))
+        return F.silu(self.norm(self.bent(x, self.step_conv(x))))
+
+    def bent(self, x: Tensor, raw_steps: Tensor) -> Tensor:
         with full_precision(x):
-            steps = steps.to(self.running_sums.dtype).tanh()
-            offset = (steps.permute(0, 2, 3, 1) @ self.running_sums).permute(0, 3, 1, 2)
-        return F.silu(self.norm(self.conv(x, offset)))
+            # Channels first: torch's norms are slow on so few channels otherwise.
+            steps = raw_steps.to(self.running_sums.dtype, memory_format=torch.contiguous_format).contiguous()
+            steps = self.step_norm(steps).tanh()
+            offset = (
+                self.running_sums.t().expand(len(x), -1, -1).bmm(steps.flatten(2)).unflatten(2, x.shape[2:])
+            )
+        return self.conv(x, offset)
 
 
 @MODELS.register_module()

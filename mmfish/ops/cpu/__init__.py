@@ -1,0 +1,1 @@
+"""Numba kernels. Each ``*_loops`` module holds compiled loops, and its namesake the autograd around them."""
