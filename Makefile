@@ -4,7 +4,7 @@ VENV ?= .venv
 CONDA ?= micromamba
 COMPILED ?= .venv-compiled
 
-.PHONY: install demo test test-compiled
+.PHONY: install demo test test-compiled test-cuda
 
 install: $(VENV)/.installed
 
@@ -21,6 +21,15 @@ test: install
 	$(VENV)/bin/ruff format --check .
 	$(VENV)/bin/mypy
 	$(VENV)/bin/python -m pytest
+
+# The benchmark's peer is Ultralytics, in the interpreter PEER_PYTHON. DATA is a labelled folder.
+BENCHMARK = $(VENV)/bin/python benchmarks/run.py --device cuda $(if $(DATA),--data "$(DATA)") \
+	$(if $(PEER_PYTHON),--peer-python "$(PEER_PYTHON)")
+test-cuda: install
+	$(VENV)/bin/python -c "import torch, sys; torch.cuda.is_available() or sys.exit('torch finds no GPU')"
+	$(VENV)/bin/python -m pytest -k "cuda or triton"
+	$(BENCHMARK)
+	MMFISH_KERNEL=triton $(BENCHMARK) --only epochs --models sd_yolov8 dd_iyolov8
 
 $(COMPILED)/.installed: pyproject.toml
 	test -x $(COMPILED)/bin/python || $(CONDA) create -y -q -p $(abspath $(COMPILED)) -c conda-forge \

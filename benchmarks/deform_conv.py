@@ -1,9 +1,5 @@
-"""Forward and backward time of the deformable convolution beside its peers, on both models' layer shapes.
+"""Forward and backward time of the deformable convolution beside its peers, on both models' layer shapes."""
 
-python benchmarks/deform_conv.py [--batch-size 4] [--img-size 640] [--device cpu]
-"""
-
-import argparse
 import statistics
 import time
 from collections.abc import Callable
@@ -13,7 +9,7 @@ import torch
 import torchvision.ops
 
 from mmfish.compat.stack import has_compiled_mmcv
-from mmfish.ops import default_kernel, deform_conv2d
+from mmfish.ops import deform_conv2d
 
 LEVELS = [(16, 4), (32, 8), (64, 16), (128, 32)]  # channels and stride, the same in both models
 LAYERS = {"DCN 3x3": (3, 3), "snake 1x9": (1, 9), "snake 9x1": (9, 1)}
@@ -45,26 +41,20 @@ def layer_arguments(batch: int, channels: int, side: int, kernel: tuple[int, int
     return {**leaves, "padding": (kernel[0] // 2, kernel[1] // 2)}
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--batch-size", type=int, default=4)
-    parser.add_argument("--img-size", type=int, default=640)
-    parser.add_argument("--device", default="cpu")
-    args = parser.parse_args()
-
+def compare(device: str, batch_size: int, img_size: int) -> None:
     peers = {"torchvision": torchvision.ops.deform_conv2d}
     if has_compiled_mmcv():
         peers["mmcv"] = partial(deform_conv2d, kernel="mmcv")
-    kernel_name = default_kernel(torch.device(args.device))
-    print(f"torch {torch.__version__}, {torch.get_num_threads()} threads, kernel {kernel_name}, float32")
+    kernel_name = "numba" if device == "cpu" else "triton"
+    print(f"The operator in float32, at batch {batch_size}, with offsets of 2 pixels; kernel {kernel_name}")
 
     torch.manual_seed(0)
     ratios: dict[str, list[float]] = {name: [] for name in peers}
     for layer, kernel in LAYERS.items():
         for channels, stride in LEVELS:
-            side = args.img_size // stride
-            arguments = layer_arguments(args.batch_size, channels, side, kernel, args.device)
-            ours = seconds(deform_conv2d, arguments, repeats=9)
+            side = img_size // stride
+            arguments = layer_arguments(batch_size, channels, side, kernel, device)
+            ours = seconds(partial(deform_conv2d, kernel=kernel_name), arguments, repeats=9)
             line = f"{layer:10} {channels:4} x {side:3}²  mmfish {ours * 1e3:6.1f} ms"
             for name, peer in peers.items():
                 theirs = seconds(peer, arguments, repeats=3)
@@ -73,7 +63,3 @@ def main() -> None:
             print(line, flush=True)
     for name, values in ratios.items():
         print(f"{name}: {statistics.geometric_mean(values):.1f}x geometric mean, {min(values):.1f}x at worst")
-
-
-if __name__ == "__main__":
-    main()

@@ -1,10 +1,15 @@
 import os
 
 import pytest
+import torch
 from helpers import TINY, mmfish_cli
 from hypothesis import HealthCheck, settings
 
 from mmfish.labels.ponds import generate_ponds
+
+# Triton reads this when it is first imported, which torch may do.
+if not torch.cuda.is_available():
+    os.environ["TRITON_INTERPRET"] = "1"
 
 settings.register_profile(
     "seeded",
@@ -24,8 +29,6 @@ def _private_cache(tmp_path_factory):
 
 @pytest.fixture(autouse=True)
 def _seeded_in_an_empty_folder(tmp_path, monkeypatch):
-    import torch
-
     torch.manual_seed(0)
     monkeypatch.chdir(tmp_path)
 

@@ -15,7 +15,7 @@ class ImageCache:
     """They lie in a nameless temporary file. The system holds it in spare memory, and gives that up at need.
 
     Args:
-        limit_mb: The file's largest size, over all loader workers. It also leaves three quarters of the free space.
+        limit_mb: The most to take over all loader workers, unless a quarter of the free space is less.
     """
 
     def __init__(self, limit_mb: float) -> None:

@@ -9,7 +9,7 @@ def _by_shape(model: Any, step_name: str, data: dict) -> list:
     groups = defaultdict(list)
     for index, image in enumerate(data["inputs"]):
         groups[image.shape].append(index)
-    results = {}
+    results: dict[int, Any] = {}
     for indices in groups.values():
         part = {name: [values[index] for index in indices] for name, values in data.items()}
         results.update(zip(indices, getattr(type(model), step_name)(model, part), strict=True))

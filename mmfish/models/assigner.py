@@ -78,7 +78,7 @@ class SparseTaskAlignedAssigner:
         """Assign.
 
         Args:
-            boxes_at: The predicted boxes, in pixels and float32, of some points. They count on through the batch.
+            boxes_at: The predicted boxes in pixels, float32, of points that count on through the batch.
             logits: ``[N, points, classes]``, float32.
             levels: The maps that the points come from, in their order.
             images: ``[boxes]``, the image of each labelled box.

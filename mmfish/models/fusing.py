@@ -27,7 +27,7 @@ from mmfish.ops.cpu.simd import LANES
 _FEWEST_OUTPUTS = 8  # the kernel computes 16 at a time
 
 
-def _is_like(module: nn.Module, kind: type) -> bool:
+def _is_like(module: nn.Module, kind: type[nn.Module]) -> bool:
     return isinstance(module, kind) and type(module).forward is kind.forward
 
 
@@ -68,6 +68,7 @@ def _frozen(block: ConvModule, x: Tensor) -> conv.FrozenBlock | None:
     """In inference, the block with its weights laid out once, for as long as they do not change."""
     layer, norm_layer, dtype = block.conv, block.norm, _working_dtype(x)
     if torch.is_grad_enabled() or norm_layer.training or type(norm_layer) is not nn.BatchNorm2d:
+        vars(block).pop("_frozen", None)
         return None
     tensors = chain(layer._parameters.values(), norm_layer._parameters.values(), norm_layer._buffers.values())
     state = (dtype, [(tensor.data_ptr(), tensor._version) for tensor in tensors if tensor is not None])
@@ -115,7 +116,7 @@ class _Adjoined(torch.autograd.Function):
 
 
 def _room(x: Tensor, parts: int, channels: int) -> Tensor:
-    return new_maps(len(x), parts * channels, *x.shape[2:], _working_dtype(x))
+    return new_maps((len(x), parts * channels, *x.shape[2:]), _working_dtype(x))
 
 
 def _joined(parts: list[Tensor], whole: Tensor) -> Tensor:
@@ -139,8 +140,11 @@ def _snake_branches(block: DySnakeConv, x: Tensor) -> Tensor:
     places = whole.chunk(3, 1)
     parts = list(_run(block.plain, x, into=places[0]))
     if x.dtype == whole.dtype and conv.fits(x, 1):  # as one convolution, they fill the kernel's 16 outputs
-        weight = torch.cat([snake.step_conv.weight for snake in snakes])
-        steps = conv.conv2d(x, weight, torch.cat([snake.step_conv.bias for snake in snakes]))[0].chunk(2, 1)
+        weight, bias = (
+            torch.cat([snake.step_conv.get_parameter(name) for snake in snakes])
+            for name in ("weight", "bias")
+        )
+        steps = conv.conv2d(x, weight, bias)[0].chunk(2, 1)
     else:
         steps = tuple(snake.step_conv(x) for snake in snakes)
     for snake, step, place in zip(snakes, steps, places[1:], strict=True):

@@ -23,7 +23,7 @@ def _needs_only_a_lookup(module: DetDataPreprocessor, data: dict, training: bool
 
 
 def preprocess(module: Any, data: dict, training: bool = False) -> dict:
-    """Stands in for ``YOLOv5DetDataPreprocessor.forward``, which makes the table from an image of all levels."""
+    """Stands in for ``YOLOv5DetDataPreprocessor.forward``, which makes the table from all 256 levels."""
     if not _needs_only_a_lookup(module, data, training):
         return type(module).forward(module, data, training)
     images, levels = data["inputs"], torch.arange(256, dtype=torch.uint8).expand(1, 3, 1, 256)
@@ -35,7 +35,7 @@ def preprocess(module: Any, data: dict, training: bool = False) -> dict:
         .contiguous()
     )
     size = tuple(images[0].shape[1:])
-    result["inputs"] = new_maps(len(images), 3, size[0], size[1], table.dtype)
+    result["inputs"] = new_maps((len(images), 3, *size), table.dtype)
     for image, target in zip(images, as_array(result["inputs"].permute(0, 2, 3, 1)), strict=True):
         planes = list(image.numpy()[:: -1 if module._channel_conversion else 1])
         cv2.LUT(cv2.merge(planes), as_array(table), target)

@@ -17,6 +17,7 @@ _KERNEL_MODULES = {
     "pytorch": "mmfish.ops.pytorch_kernel",
     "torchvision": "mmfish.ops.torchvision_kernel",
     "mmcv": "mmfish.ops.mmcv_kernel",
+    "triton": "mmfish.ops.gpu.deform",
 }
 KERNELS = tuple(_KERNEL_MODULES)
 
@@ -71,10 +72,11 @@ def deform_conv2d(
         raise ValueError(f"expected a floating-point input, got {input.dtype}")
 
     dtype = torch.promote_types(input.dtype, torch.float32)
-    mask = None if mask is None else mask.to(dtype)
+    if kernel != "triton":
+        offset, weight, mask = offset.to(dtype), weight.to(dtype), None if mask is None else mask.to(dtype)
     convolve = import_module(_KERNEL_MODULES[kernel]).convolve
     with full_precision(input):
-        output = convolve(input.to(dtype), offset.to(dtype), mask, weight.to(dtype), geometry)
+        output = convolve(input if kernel == "triton" else input.to(dtype), offset, mask, weight, geometry)
         if bias is not None:
             output = output + bias.to(dtype)[:, None, None]
     channels_last = input.stride(1) == 1 and not input.is_contiguous()

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
-from mmfish.datasets import FishDataset, Letterbox, MosaicAffine, dataset
+from mmfish.datasets import FishDataset, Letterbox, MosaicAffine, loading
 from mmfish.datasets.sampler import Draw
 from mmfish.files import write_json
 
@@ -63,9 +63,9 @@ def test_mosaic_closes_with_the_epoch_count(epochs, last_mosaic):
 
 
 @pytest.mark.parametrize(("cache_mb", "kept"), [(1, 6), (0.02, 2)])
-def test_images_are_decoded_once_within_the_memory_bound(squares, cache_mb, kept, monkeypatch):
-    decoded, read_image = [], dataset.read_image
-    monkeypatch.setattr(dataset, "read_image", lambda path: decoded.append(path) or read_image(path))
+def test_images_are_decoded_once_within_the_caches_bound(squares, cache_mb, kept, monkeypatch):
+    decoded, read_image = [], loading.read_image
+    monkeypatch.setattr(loading, "read_image", lambda *args: decoded.append(args) or read_image(*args))
     data = FishDataset(squares, pipeline=[MosaicAffine(64, plain_epochs=2)], epochs=2, cache_mb=cache_mb)
     for epoch in range(2):
         for index in range(6):
@@ -100,3 +100,44 @@ def test_two_datasets_over_an_unsplit_folder_agree_on_its_split(ponds):
     ]
     assert ([len(part) for part in paths], len(set.union(*paths))) == ([7, 2, 1], 10)
     assert len(FishDataset(ponds / "train")) == 10
+
+
+@given(width=st.integers(40, 300), height=st.integers(40, 300))
+def test_a_letterbox_that_is_not_square_pads_to_the_stride(width, height):
+    result = Letterbox(96, square=False)({"img": np.full((height, width, 3), 255, np.uint8)})
+    x, y, across, down = cv2.boundingRect((result["img"][..., 0] == 255).astype(np.uint8))
+    assert result["img"].shape[:2] == result["img_shape"] == (-(-down // 32) * 32, -(-across // 32) * 32)
+    assert (y, x, max(across, down)) == (*result["pad_param"][::2], 96)
+
+
+def test_cached_test_images_equal_those_of_the_plain_steps(squares):
+    keys = ("ori_shape", "img_shape", "scale_factor")
+    steps = [
+        {"type": "mmdet.LoadImageFromFile"},
+        Letterbox(64),
+        {"type": "mmdet.PackDetInputs", "meta_keys": keys},
+    ]
+    cached = FishDataset(squares, pipeline=steps, test_mode=True)
+    plain = FishDataset(squares, pipeline=[*steps, lambda results: results], test_mode=True)
+    for _ in range(2):
+        for ours, theirs in zip(cached.__getitems__([4, 1, 2]), plain.__getitems__([4, 1, 2]), strict=True):
+            assert torch.equal(ours["inputs"], theirs["inputs"])
+            assert ours["data_samples"].metainfo == theirs["data_samples"].metainfo
+    assert cached._cache.get((4, 64)) is not None
+    assert plain._cache.get((4, 64)) is None
+
+
+@pytest.mark.parametrize("width", [640, 642, 645])
+@pytest.mark.parametrize("orientation", [1, 6])
+def test_shrinking_a_photo_while_decoding_does_not_move_it(width, orientation):
+    photo, exif = np.zeros((480, width), np.uint8), Image.Exif()
+    photo[300:470, 400:630], exif[0x0112] = 255, orientation
+    Image.fromarray(photo).save("photo.jpg", exif=exif)
+    size = (width, 480) if orientation == 1 else (480, width)
+    info = {"img_path": "photo.jpg", "width": size[0], "height": size[1]}
+    quick, exact = (loading.read_scaled(info, 64, exactly)[..., 0] for exactly in (False, True))
+    centres = [
+        [cv2.moments(image)[name] / cv2.moments(image)["m00"] for name in ("m10", "m01")]
+        for image in (quick, exact)
+    ]
+    assert centres[0] == pytest.approx(centres[1], abs=0.05)

@@ -158,7 +158,7 @@ def test_assignment_of_crowded_boxes_equals_the_dense_rule(seed, count):
     )
 
     point, box, quality = SparseTaskAlignedAssigner()(
-        pred[None], logits[None], LEVELS, labels * 0, labels, boxes
+        pred.__getitem__, logits[None], LEVELS, labels * 0, labels, boxes
     )
     actual = torch.zeros_like(expected).index_put((box, point), quality, accumulate=True)
     torch.testing.assert_close(actual, expected, atol=1e-5, rtol=1e-4)

@@ -11,6 +11,12 @@ from mmfish.models.layers.defaults import NORM_CFG
 from mmfish.registry import MODELS
 
 
+class _NarrowBlock(nn.Sequential):
+    def forward(self, input: Tensor) -> Tensor:
+        conv, norm, activation = self
+        return activation(norm(conv(input).contiguous()))  # on so few channels, a norm is slow channels-last
+
+
 @MODELS.register_module()
 class BAM(nn.Module):
     """``x * (1 + sigmoid(channel logits + spatial logits))``.
@@ -33,7 +39,7 @@ class BAM(nn.Module):
         convs = [nn.Conv2d(in_channels, width, 1)]
         convs += [nn.Conv2d(width, width, 3, padding=dilation, dilation=dilation) for _ in range(2)]
         self.spatial = nn.Sequential(
-            *(nn.Sequential(conv, build_norm_layer(norm_cfg, width)[1], nn.ReLU()) for conv in convs),
+            *(_NarrowBlock(conv, build_norm_layer(norm_cfg, width)[1], nn.ReLU()) for conv in convs),
             nn.Conv2d(width, 1, 1),
         )
 
@@ -49,11 +55,6 @@ class BAM(nn.Module):
         return self.excite(hidden.relu())
 
     def forward(self, x: Tensor) -> Tensor:
-        spatial = x
-        for conv, norm, relu in self.spatial[:-1]:  # type: ignore[attr-defined]
-            spatial = relu(
-                norm(conv(spatial).contiguous())
-            )  # on so few channels, a norm is slow channels-last
         # Added channels-innermost: a broadcast sum would not follow a channels-last input's layout.
-        logits = self._channel_logits(x)[:, None, None] + self.spatial[-1](spatial).permute(0, 2, 3, 1)
+        logits = self._channel_logits(x)[:, None, None] + self.spatial(x).permute(0, 2, 3, 1)
         return x.addcmul(x, logits.sigmoid().permute(0, 3, 1, 2))

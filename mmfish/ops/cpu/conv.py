@@ -1,7 +1,7 @@
 """Plain convolution on CPUs, on channels-last maps or slices of them.
 
-It is faster than torch's for three reasons: Winograd's algorithm, a weight gradient at the forward pass's rate,
-and no copies of slices.
+It gains on torch's by Winograd's algorithm, by a weight gradient at the forward pass's rate, and by not
+copying slices.
 """
 
 from typing import Any
@@ -64,7 +64,7 @@ def _convolve(
     x: Tensor, weight: Tensor, bias: Tensor | None, stride: int, with_moments: bool
 ) -> tuple[Tensor, Tensor]:
     filters = Filters(weight, stride, x.dtype)
-    y, factors = new_maps(*filters.output_shape(x), x.dtype), np.ones((1, 2, len(weight)), np.float32)
+    y, factors = new_maps(filters.output_shape(x), x.dtype), np.ones((1, 2, len(weight)), np.float32)
     factors[0, 1] = 0 if bias is None else as_array(bias.float())
     moments = torch.empty(len(x) * y.shape[2] * with_moments, 2, len(weight), dtype=torch.float32)
     filters.apply(x, norm_loops.ending(factors, False, None, y), moments.numpy())
@@ -157,7 +157,7 @@ def conv2d(
 
 
 class FrozenBlock:
-    """A convolution, a BatchNorm in eval mode and SiLU as one pass without gradients, for maps of one type."""
+    """A convolution, a BatchNorm in eval mode and SiLU as one pass without gradients, in one type."""
 
     def __init__(self, layer: nn.Conv2d, norm: Any, dtype: torch.dtype) -> None:
         self._weight, self._filters = layer.weight, Filters(layer.weight, layer.stride[0], dtype)
@@ -172,7 +172,7 @@ class FrozenBlock:
         y = (
             into
             if into is not None and (into.shape, into.dtype) == (shape, x.dtype)
-            else new_maps(*shape, x.dtype)
+            else new_maps(shape, x.dtype)
         )
         residual = None if residual is None else by_pixel(residual.to(x.dtype).expand(shape))
         self._filters.apply(x, norm_loops.ending(self._factors, True, residual, y))

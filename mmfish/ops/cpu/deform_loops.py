@@ -122,7 +122,7 @@ def _gather(images: Array, image: int, count: int, samples: _Samples, columns: A
 def _scatter(
     images: Array, image: int, count: int, samples: _Samples, grad_columns: Array, grad_image: Array
 ) -> None:
-    """The gradients of ``_gather``. Those of the samples' ``down``, ``right`` and ``factors`` replace them."""
+    """The gradients of ``_gather``. Those of ``down``, ``right`` and ``factors`` take their places."""
     _, height, width, channels = images.shape
     line, taps = width * channels, len(samples.corners)
     origin, zero = image * height * line, np.float32(0)

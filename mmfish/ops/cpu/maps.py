@@ -1,5 +1,6 @@
 """How the kernels see tensors."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -43,8 +44,8 @@ def _flat(tensor: Tensor) -> Array:
     return as_array(tensor.detach().as_strided((span if tensor.numel() else 0,), (1,)))
 
 
-def new_maps(batch: int, channels: int, height: int, width: int, dtype: torch.dtype) -> Tensor:
-    return torch.empty(batch, channels, height, width, dtype=dtype, memory_format=torch.channels_last)
+def new_maps(shape: Sequence[int], dtype: torch.dtype) -> Tensor:
+    return torch.empty(shape, dtype=dtype, memory_format=torch.channels_last)
 
 
 def _pitch(tensor: Tensor) -> int | None:

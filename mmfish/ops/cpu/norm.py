@@ -1,4 +1,4 @@
-"""BatchNorm or GroupNorm, SiLU and a residual sum in one pass on CPUs. It keeps only its input for backward."""
+"""BatchNorm or GroupNorm, SiLU and a residual sum in one pass on CPUs. Backward needs only its input."""
 
 from itertools import accumulate
 from typing import Any, NamedTuple
@@ -87,7 +87,7 @@ class _NormSiLU(torch.autograd.Function):
     @np.errstate(all="ignore")
     def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor | None, ...]:
         (x, weight), mean, inverse = ctx.saved_tensors, ctx.mean, ctx.inverse
-        grad_x = new_maps(*x.shape, x.dtype)
+        grad_x = new_maps(x.shape, x.dtype)
         maps, inner = as_maps(x), as_maps(grad_x)
         sums = np.zeros((len(x) * x.shape[2], 2, x.shape[1]), np.float32)
         for grad, first in zip(grads, accumulate((grad.shape[1] for grad in grads), initial=0), strict=False):
@@ -147,6 +147,6 @@ def norm_silu(
         into: Where to write, such as a slice of wider channels-last maps.
         parts: Taking the chunks here spares the backward pass a concatenation.
     """
-    into = new_maps(*x.shape, x.dtype) if into is None else into
+    into = new_maps(x.shape, x.dtype) if into is None else into
     residual = None if residual is None else by_pixel(residual)
     return _NormSiLU.apply(by_pixel(x), norm.weight, norm.bias, residual, _Job(norm, moments, into, parts))

@@ -1,4 +1,4 @@
-"""The loops of a norm that ends in SiLU. ``factors [N, k, C]`` hold what the norm comes to for each channel."""
+"""The loops of a norm that ends in SiLU. ``factors [N, k, C]`` are what it comes to for each channel."""
 
 from typing import NamedTuple
 

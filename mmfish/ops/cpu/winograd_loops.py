@@ -1,7 +1,7 @@
 """A 3x3 convolution at stride 1 by Winograd's F(4x4, 3x3) (Lavin and Gray 2016), in float32.
 
-A tile of 4x4 outputs is ``At @ ((G @ w @ Gt) * (Bt @ x @ B)) @ A``: 36 multiplications in place of 144. Summed
-over channels, each of the 36 is a matrix product. The helpers apply one matrix along one axis.
+A tile of 4x4 outputs is ``At @ ((G @ w @ Gt) * (Bt @ x @ B)) @ A``: 36 multiplications in place of 144.
+Summed over channels, each of the 36 is a matrix product. The helpers apply one matrix along one axis.
 """
 
 import numpy as np
