@@ -20,6 +20,7 @@ from mmfish.labels.text import BadFile, read_bytes, read_json
 IMAGE_SUFFIXES = frozenset({".jpg", ".jpeg", ".jfif", ".png", ".bmp", ".tif", ".tiff", ".webp"})
 MAX_PIXELS = 150_000_000
 _FORMATS = ("JPEG", "PNG", "BMP", "TIFF", "WEBP")
+_FLIPS = {2: 1, 3: -1, 4: 0, 6: 1, 7: -1, 8: 0}  # OpenCV's code for each EXIF orientation
 _PNG_END = b"IEND\xaeB`\x82"
 _TOO_LARGE = f"has more than the limit of {MAX_PIXELS // 10**6} megapixels"
 
@@ -89,11 +90,14 @@ def read_header(path: Path) -> Header:
 
 def decode(path: Path, flags: int = cv2.IMREAD_COLOR) -> np.ndarray:
     encoded = image_bytes(path)
-    _header(io.BytesIO(encoded))  # for its limit and its check
+    orientation = _header(io.BytesIO(encoded)).orientation
+    # OpenCV 4 would not turn a WebP.
+    flags |= cv2.IMREAD_IGNORE_ORIENTATION if orientation > 1 else 0
     image = cv2.imdecode(np.frombuffer(encoded, np.uint8), flags)
     if image is None:
         raise BadFile("is not a readable image: its pixels cannot be decoded")
-    return image
+    image = cv2.transpose(image) if orientation > 4 else image
+    return cv2.flip(image, _FLIPS[orientation]) if orientation in _FLIPS else image
 
 
 def read_image(path: Path, flags: int = cv2.IMREAD_COLOR) -> np.ndarray:

@@ -7,7 +7,6 @@ from helpers import TINY, mmfish_cli, needs_cuda, read_json, refusal
 from mmengine import Config
 
 from mmfish.compat.checkpoints import read_checkpoint
-from mmfish.engine import plan
 from mmfish.files import write_json
 
 ONE_EPOCH = ("train", "sd_yolov8", *TINY, "--epochs", 1)
@@ -28,7 +27,7 @@ def test_what_a_run_leaves(finished_run):
 
 
 def test_without_data_it_says_so_and_each_run_gets_a_new_folder(ponds, monkeypatch, capsys):
-    monkeypatch.setattr(plan, "sample_folder", lambda: ponds)
+    monkeypatch.setattr("mmfish.engine.data.sample_folder", lambda: ponds)
     assert mmfish_cli(*ONE_EPOCH) == mmfish_cli(*ONE_EPOCH, "--seed", 1) == 0
     output = capsys.readouterr().out
     assert "No --data was given, so this uses GENERATED pond images" in output

@@ -173,7 +173,10 @@ def test_values_and_gradients_equal_the_equations(name, training):
 
 @pytest.mark.parametrize("name", BLOCKS)
 def test_float32_channels_last_equals_float64(name):
-    block, x = disturbed(MODELS.build({"type": name, "in_channels": 32})), torch.randn(3, 32, 7, 10)
+    block, x = (
+        disturbed(MODELS.build({"type": f"mmfish.{name}", "in_channels": 32})),
+        torch.randn(3, 32, 7, 10),
+    )
     slope, results = torch.randn_like(x), []
     for dtype, layout in ((torch.double, torch.contiguous_format), (torch.float, torch.channels_last)):
         leaf = x.to(dtype).contiguous(memory_format=layout).requires_grad_()
@@ -184,7 +187,7 @@ def test_float32_channels_last_equals_float64(name):
 
 @pytest.mark.parametrize("name", BLOCKS)
 def test_trains_on_one_image(name):
-    block = disturbed(MODELS.build({"type": name, "in_channels": 16}))
+    block = disturbed(MODELS.build({"type": f"mmfish.{name}", "in_channels": 16}))
     output = block(torch.randn(1, 16, 5, 12))
     output.square().sum().backward()
     assert output.shape == (1, 16, 5, 12)

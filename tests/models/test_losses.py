@@ -14,7 +14,7 @@ WIDTH, HEIGHT = 640, 384
 
 def build(name, **options):
     size = {"img_size": (WIDTH, HEIGHT)} if "MPD" in name else {}
-    return MODELS.build({"type": f"{name}Loss", "reduction": "none", **size, **options})
+    return MODELS.build({"type": f"mmfish.{name}Loss", "reduction": "none", **size, **options})
 
 
 def boxes(count):
