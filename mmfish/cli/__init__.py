@@ -1,6 +1,7 @@
 """The ``mmfish`` command. Each command's module imports what it needs only when it runs."""
 
 import argparse
+import gc
 import io
 import os
 import sys
@@ -62,5 +63,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         print("\nmmfish: interrupted", file=sys.stderr)
         return 130
+    finally:
+        gc.unfreeze()  # what quick_start froze
     print(f"mmfish: error: {message}", file=sys.stderr)
     return 1

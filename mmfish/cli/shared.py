@@ -1,7 +1,10 @@
 """The arguments that ``train`` and ``test`` share, and the runner that they lead to."""
 
 import argparse
+import gc
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 from mmfish.cli.reading import add_reading_arguments, reading_options
@@ -38,6 +41,20 @@ def add_run_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--launcher", choices=["none", "pytorch", "slurm", "mpi"], default="none")
     parser.add_argument("--local_rank", "--local-rank", type=int, default=0, help=argparse.SUPPRESS)
+
+
+@contextmanager
+def quick_start() -> Iterator[None]:
+    """For the imports and the set-up of a run."""
+    # torch reads this at its first allocation. Without huge pages, the first step is mostly page faults.
+    os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
+    # The collector would walk over the libraries' objects again and again, for about two seconds in all.
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def cfg_options(args: argparse.Namespace) -> dict[str, Any]:

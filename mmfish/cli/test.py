@@ -2,9 +2,9 @@
 
 import argparse
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
-from mmfish.cli.shared import add_run_arguments, build_runner, run_config
+from mmfish.cli.shared import add_run_arguments, build_runner, quick_start, run_config
 from mmfish.engine.config_files import is_mmfish_recipe
 from mmfish.errors import InputError
 from mmfish.files import require_new_file
@@ -38,7 +38,8 @@ def _use_tta(cfg: "Config") -> None:
     cfg.test_dataloader.dataset.pop("batch_shapes_cfg", None)
 
 
-def run(args: argparse.Namespace) -> None:
+@quick_start()
+def _set_up(args: argparse.Namespace) -> Any:
     cfg = run_config(args, {"split": args.split})
     cfg.load_from = args.checkpoint
     if is_mmfish_recipe(cfg):
@@ -66,4 +67,8 @@ def run(args: argparse.Namespace) -> None:
         from mmengine.evaluator import DumpResults
 
         runner.test_evaluator.metrics.append(DumpResults(args.out))
-    runner.test()
+    return runner
+
+
+def run(args: argparse.Namespace) -> None:
+    _set_up(args).test()

@@ -1,8 +1,9 @@
 """Train a model."""
 
 import argparse
+from typing import Any
 
-from mmfish.cli.shared import add_run_arguments, build_runner, run_config
+from mmfish.cli.shared import add_run_arguments, build_runner, quick_start, run_config
 from mmfish.engine.config_files import is_mmfish_recipe
 from mmfish.errors import InputError
 
@@ -23,7 +24,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )  # fmt: skip
 
 
-def run(args: argparse.Namespace) -> None:
+@quick_start()
+def _set_up(args: argparse.Namespace) -> Any:
     cfg = run_config(args, {"epochs": args.epochs, "seed": args.seed})
     if is_mmfish_recipe(cfg):
         cfg.amp = cfg.get("amp") if args.amp is None else args.amp
@@ -37,4 +39,8 @@ def run(args: argparse.Namespace) -> None:
         # Repeating a run's first command with --resume must work, even if it has not saved anything yet.
         cfg.first_weights = cfg.get("load_from")
         cfg.resume, cfg.load_from = True, None if args.resume == "auto" else args.resume
-    build_runner(cfg, "train").train()
+    return build_runner(cfg, "train")
+
+
+def run(args: argparse.Namespace) -> None:
+    _set_up(args).train()

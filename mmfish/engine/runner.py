@@ -29,6 +29,7 @@ from mmfish.engine.resuming import image_counts
 from mmfish.engine.settings import nested_dicts, plain_config
 from mmfish.errors import DivergedError
 from mmfish.files import write_text
+from mmfish.models.fusing import fuse_for_cpu
 from mmfish.registry import RUNNERS
 
 
@@ -148,8 +149,6 @@ class FishRunner(Runner):
             return super().wrap_model(model_wrapper_cfg, model.to(memory_format=torch.channels_last))
         model = revert_sync_batchnorm(model).to(device).to(memory_format=torch.channels_last)
         if device.type == "cpu" and self.cfg.get("fused", True):
-            from mmfish.models.fusing import fuse_for_cpu  # a GPU run needs none of its kernels
-
             fuse_for_cpu(model)
         if not self.distributed:
             return model

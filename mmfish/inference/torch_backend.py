@@ -14,6 +14,7 @@ from mmfish.engine.checkpoints import Checkpoint
 from mmfish.engine.settings import check_setting
 from mmfish.engine.weights import load_exactly
 from mmfish.errors import InputError
+from mmfish.models.fusing import fuse_for_cpu
 
 _UNSCORED_THRESHOLD = 0.25  # for a model that was never validated
 _LOWEST_THRESHOLD = 0.001
@@ -31,8 +32,10 @@ class TorchBackend:
         self._model: Any = build_stored_model(checkpoint.model_config, checkpoint.source)
         load_exactly(self._model, checkpoint.weights, checkpoint.source)
         self._model.to(devices.pick_device(device)).to(memory_format=torch.channels_last).eval()
+        if next(self._model.parameters()).device.type == "cpu":
+            fuse_for_cpu(self._model)
         self._head_cfg: Any = getattr(self._model, "bbox_head", self._model).test_cfg
-        self._fit = Letterbox(checkpoint.settings["img_size"])
+        self._fit = Letterbox(checkpoint.settings["img_size"], square=False)
         self._pack = PackDetInputs(("ori_shape", "img_shape", "scale_factor", "pad_param"))
 
     @torch.no_grad()

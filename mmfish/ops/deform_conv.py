@@ -11,7 +11,7 @@ from mmfish.compat.stack import has_compiled_mmcv
 from mmfish.errors import InputError
 from mmfish.ops.geometry import Pair, as_pair, checked_geometry
 
-# Imported on first use: a GPU run needs no Numba, and the compiled stack may have no torchvision.
+# Imported on first use: Triton and torchvision may be absent.
 _KERNEL_MODULES = {
     "numba": "mmfish.ops.cpu.deform",
     "pytorch": "mmfish.ops.pytorch_kernel",

@@ -4,6 +4,7 @@ from pathlib import Path
 import pytest
 import torch
 from helpers import mmfish_cli, read_json, refusal
+from PIL import Image
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
@@ -32,6 +33,21 @@ def test_the_checkpoint_supplies_data_and_size_and_gives_its_training_score(trai
 
 def test_the_score_does_not_change_with_the_batch_size(score):
     assert score("--batch-size", 1) == pytest.approx(score("--batch-size", 5), rel=1e-3)
+
+
+def test_the_score_does_not_change_with_other_shapes_in_the_batch(score, ponds):
+    file = shutil.copytree(ponds, Path("data")) / "val/annotations.json"
+    content = read_json(file)
+    for image in content["images"][::2]:  # the others stay square after padding
+        path, image["height"] = file.parent / image["file_name"], 200
+        Image.open(path).crop((0, 0, image["width"], 200)).save(path)
+    write_json(file, content)
+    together = score("--data", "data", "--batch-size", 5)
+    assert score("--data", "data", "--batch-size", 1) == pytest.approx(together, rel=1e-3)
+
+
+def test_the_fused_kernels_give_torchs_score(score):
+    assert score("--cfg-options", "fused=False") == pytest.approx(score(), rel=1e-3)
 
 
 def test_categories_in_another_order_and_case_give_the_same_score(score, ponds):
