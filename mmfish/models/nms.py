@@ -6,6 +6,19 @@ import torch
 from mmcv.ops import nms
 from torch import Tensor
 
+from mmfish.ops.cpu.nms import strongest_apart
+
+
+def _survivors(boxes: Tensor, labels: Tensor, iou_threshold: float, quota: int) -> Tensor:
+    if boxes.device.type == "cpu":
+        return torch.from_numpy(
+            strongest_apart(boxes.detach().numpy(), labels.numpy(), float(iou_threshold), quota)
+        )
+    apart = boxes + labels[:, None] * (boxes.max() - boxes.min() + 1)
+    return nms(apart, -torch.arange(len(boxes), dtype=boxes.dtype, device=boxes.device), iou_threshold)[1][
+        :quota
+    ]
+
 
 def select_detections(
     scores: Tensor,
@@ -34,16 +47,15 @@ def select_detections(
     scores = scores[points, labels]
     available = min(len(scores), nms_pre)
 
-    # NMS is quadratic, and no box is suppressed by a weaker one: the strongest few often fill the quota.
-    count = 4 * max_per_img
+    # No box is suppressed by a weaker one, and the strongest few often fill the quota.
+    count = 8 * max_per_img
     while True:
         best = scores.topk(min(count, available)).indices
-        boxes = boxes_at(points[best])
+        distinct, repeats = points[best].unique(return_inverse=True)
+        boxes = boxes_at(distinct)[repeats]
         if available == 0:
             return boxes, scores[best], labels[best]
-        apart = boxes + labels[best, None] * (boxes.max() - boxes.min() + 1)
-        rank = -torch.arange(len(best), dtype=boxes.dtype, device=boxes.device)
-        kept = nms(apart, rank, iou_threshold)[1][:max_per_img]
+        kept = _survivors(boxes, labels[best], iou_threshold, max_per_img)
         if len(kept) == max_per_img or count >= available:
             return boxes[kept], scores[best[kept]], labels[best[kept]]
         count *= 3

@@ -11,8 +11,10 @@ from helpers import ROOT, disturbed, python
 from hypothesis import given
 from hypothesis import strategies as st
 from torch import nn
+from torchvision.ops import batched_nms
 
 from mmfish.ops.cpu import conv, norm
+from mmfish.ops.cpu.nms import strongest_apart
 
 DTYPES = [torch.float32, torch.bfloat16]
 SIZES = st.tuples(st.integers(1, 3), st.integers(1, 27), st.sampled_from([1, 2, 7, 16, 21, 170, 330]))
@@ -108,6 +110,15 @@ def test_silu_over_the_whole_range():
     torch.testing.assert_close(ours[reasonable], F.silu(x)[reasonable], rtol=2e-6, atol=1e-12, equal_nan=True)
 
 
+@given(seed=st.integers(0, 999), count=st.integers(0, 200), quota=st.sampled_from([1, 20, 300]))
+def test_nms_keeps_torchvisions_boxes(seed, count, quota):
+    torch.manual_seed(seed)
+    corners, labels = torch.rand(count, 2) * 30, torch.randint(3, (count,))
+    boxes = torch.cat([corners, corners + torch.rand(count, 2) * 40], 1)
+    expected = batched_nms(boxes, torch.linspace(1, 0, count), labels, 0.45)[:quota]
+    assert strongest_apart(boxes.numpy(), labels.numpy(), 0.45, quota).tolist() == expected.tolist()
+
+
 CHECK = """
 import torch, torch.nn.functional as F
 from mmfish.ops.cpu import conv
@@ -134,7 +145,8 @@ def test_a_read_only_install_keeps_its_kernels_in_the_users_cache(tmp_path):
     shutil.copytree(ROOT / "mmfish", "mmfish", ignore=shutil.ignore_patterns("__pycache__"))
     for folder in (tmp_path / "mmfish").glob("**/"):
         (folder / "__pycache__").touch()  # unlike a permission, this stops root too
-    code = "import logging; logging.basicConfig(level='INFO')\n" + CHECK + "check()"
+    code = "import logging, torch; from mmfish.ops.cpu import norm; logging.basicConfig(level='INFO')\n"
+    code += "assert norm.moments_of(torch.ones(1, 16, 1, 1)).sum() == 32"
     assert "Compiling" in python("-c", code, XDG_CACHE_HOME=tmp_path / "cache")
     assert "Compiling" not in python("-c", code, XDG_CACHE_HOME=tmp_path / "cache")
     python("-c", "import mmfish.ops.cpu.conv", XDG_CACHE_HOME=tmp_path / "mmfish" / "__pycache__")

@@ -1,1 +1,1 @@
-"""Numba kernels. Each ``*_loops`` module holds compiled loops, and its namesake the autograd around them."""
+"""Numba kernels. A ``*_loops`` module holds compiled loops, and its namesake the autograd around them."""
