@@ -68,6 +68,7 @@ test_evaluator = dict(type="mmfish.FishMetric")
 optim_wrapper = dict(
     type="OptimWrapper",
     optimizer=dict(type="SGD", lr=0.01, momentum=0.937, nesterov=True, weight_decay=0.0005),
+    constructor="mmfish.MergingConstructor",
     paramwise_cfg=dict(bias_decay_mult=0.0, norm_decay_mult=0.0),
     clip_grad=dict(max_norm=10.0),
     nominal_batch_size=64,  # gradients are summed over about this many images

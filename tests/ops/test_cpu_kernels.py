@@ -4,6 +4,7 @@ import copy
 import os
 import shutil
 
+import numpy as np
 import pytest
 import torch
 import torch.nn.functional as F
@@ -15,6 +16,7 @@ from torchvision.ops import batched_nms
 
 from mmfish.ops.cpu import conv, norm
 from mmfish.ops.cpu.nms import strongest_apart
+from mmfish.ops.cpu.threads import threaded
 
 DTYPES = [torch.float32, torch.bfloat16]
 SIZES = st.tuples(st.integers(1, 3), st.integers(1, 27), st.sampled_from([1, 2, 7, 16, 21, 170, 330]))
@@ -117,6 +119,16 @@ def test_nms_keeps_torchvisions_boxes(seed, count, quota):
     boxes = torch.cat([corners, corners + torch.rand(count, 2) * 40], 1)
     expected = batched_nms(boxes, torch.linspace(1, 0, count), labels, 0.45)[:quota]
     assert strongest_apart(boxes.numpy(), labels.numpy(), 0.45, quota).tolist() == expected.tolist()
+
+
+def test_an_error_inside_a_kernel_is_not_lost():
+    @threaded
+    def allocate(worker, workers, size):
+        np.empty(size if worker == workers - 1 else 1)[0] = 1
+
+    allocate(10)
+    with pytest.raises(RuntimeError, match="allocate failed"):
+        allocate(2**55)
 
 
 CHECK = """

@@ -17,6 +17,11 @@ BAND_PIXELS = 320
 
 
 @helper
+def _band_rows(maps: Maps) -> int:
+    return min(max(BAND_PIXELS // maps.width, 1), maps.height)
+
+
+@helper
 def pad_band(maps: Maps, image: int, partner: int, top: int, margin: int, band: Array) -> None:
     """Fill ``band [rows, line]`` from the row ``top`` on. The first ``margin`` pixels of a line stay zero.
 
@@ -51,7 +56,7 @@ def forward(
 ) -> None:
     """``weight`` is in panels. ``moments`` is as for ``row_moments``, or empty."""
     y, padding, per_word = ending.y, size // 2, weight.itemsize // x.data.itemsize
-    rows, line = max(BAND_PIXELS // y.width, 1), (x.width + 2 * padding) * x.channels
+    rows, line = _band_rows(y), (x.width + 2 * padding) * x.channels
     band = buffer(((rows - 1) * stride + size) * line, x.data)
     sums, run = buffer(rows * y.width * y.channels, moments), weight.shape[1] // size
     # A 1x1 convolution needs no padding, so it reads the maps themselves, a whole band at once.
@@ -82,7 +87,7 @@ def weight_gradient(
     ``word`` has the type that the product takes. In bfloat16 each of its pairs holds two images.
     """
     size, per_word = result.shape[1], word.itemsize // x.data.itemsize
-    padding, rows = size // 2, max(BAND_PIXELS // grad.width, 1)
+    padding, rows = size // 2, _band_rows(grad)
     line = (x.width + 2 * padding) * x.channels
     band = buffer(((rows - 1) * stride + size) * line, word).reshape(-1, line)
     right = buffer(rows * grad.width * grad.channels, word).reshape(-1, rows * grad.width, panel)

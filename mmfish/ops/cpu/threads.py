@@ -2,9 +2,11 @@
 
 import os
 import threading
+import zlib
 from collections.abc import Callable
 from contextlib import nullcontext
 from functools import partial
+from pathlib import Path
 from types import FunctionType
 from typing import Any
 
@@ -17,7 +19,9 @@ from numba.extending import intrinsic
 
 from mmfish.compiling import announce_compiling, compiled, helper
 
-_SHARE = ir.FunctionType(ir.VoidType(), [cgutils.intp_t] * 3)
+_SHARE = ir.FunctionType(cgutils.intp_t, [cgutils.intp_t] * 3)  # returns 1 if it raised
+# Numba notices a change only in a kernel's own file, and these files call each other.
+_VERSION = zlib.crc32(b"".join(map(Path.read_bytes, sorted(Path(__file__).parent.glob("*.py")))))
 # Numba's fallback thread pool aborts the process when two threads enter it at once.
 _POOL = threading.Lock()
 _pool_owner: int | None = None
@@ -32,19 +36,20 @@ def worker_count() -> int:
 
 @intrinsic
 def _call_at(typing_context: Any, address: Any, worker: Any, workers: Any, arguments: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        builder.call(builder.inttoptr(args[0], _SHARE.as_pointer()), args[1:])
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.call(builder.inttoptr(args[0], _SHARE.as_pointer()), args[1:])
 
-    return types.void(*[types.intp] * 4), generate
+    return types.intp(*[types.intp] * 4), generate
 
 
 @partial(compiled, parallel=True)
-def _each_worker(workers: int, address: int, arguments: int) -> None:
+def _each_worker(workers: int, address: int, arguments: int) -> int:
     if workers == 1:
-        _call_at(address, 0, workers, arguments)
-    else:
-        for worker in numba.prange(workers):
-            _call_at(address, worker, workers, arguments)
+        return _call_at(address, 0, workers, arguments)
+    failures = 0
+    for worker in numba.prange(workers):
+        failures += _call_at(address, worker, workers, arguments)
+    return failures
 
 
 def _addresses_of(function: Callable[..., None]) -> Any:
@@ -66,10 +71,10 @@ def _addresses_of(function: Callable[..., None]) -> Any:
             entry.linkage, inner = "internal", ir.IRBuilder(entry.append_basic_block())
             values = cgutils.unpack_tuple(inner, inner.load(inner.inttoptr(entry.args[2], place.type)))
             context.add_linking_libs([result.library])
-            context.call_internal_no_propagate(
+            status, _ = context.call_internal_no_propagate(
                 inner, result.fndesc, result.signature, [*entry.args[:2], *values]
             )
-            inner.ret_void()
+            inner.ret(inner.zext(status.is_error, cgutils.intp_t))
             pair = [builder.ptrtoint(pointer, cgutils.intp_t) for pointer in (entry, place)]
             return context.make_tuple(builder, signature.return_type, pair)
 
@@ -78,8 +83,8 @@ def _addresses_of(function: Callable[..., None]) -> Any:
     return addresses
 
 
-def _start(workers: int, arguments: tuple) -> None:
-    _each_worker(workers, *addresses(arguments))  # type: ignore[name-defined]  # noqa: F821
+def _start(workers: int, arguments: tuple) -> int:
+    return _each_worker(workers, *addresses(arguments))  # type: ignore[name-defined]  # noqa: F821
 
 
 def threaded(function: Callable[..., None]) -> Callable[..., None]:
@@ -87,7 +92,7 @@ def threaded(function: Callable[..., None]) -> Callable[..., None]:
     # A copy with its own globals and its own place in the cache: Numba would not find a closure there again.
     code = _start.__code__.replace(co_filename=function.__code__.co_filename)
     copy = FunctionType(code, {**globals(), "addresses": _addresses_of(function)})
-    copy.__qualname__ = f"start_{function.__name__}"
+    copy.__qualname__ = f"start_{function.__name__}_{_VERSION:x}"
     start = compiled(copy)
 
     def launch(*arguments: Any) -> None:
@@ -99,7 +104,10 @@ def threaded(function: Callable[..., None]) -> Callable[..., None]:
             # Starting Numba's pool resets the thread count of the OpenMP runtime that it shares with torch.
             if torch.get_num_threads() != threads:
                 torch.set_num_threads(threads)
-            start(workers, arguments)
+            if start(workers, arguments):
+                raise RuntimeError(
+                    f"the kernel {function.__module__}.{function.__name__} failed; memory may be short"
+                )
 
     return launch
 
