@@ -14,7 +14,7 @@ _CELL = 420
 _COLUMNS = 3
 SHEET_IMAGES = 9
 # BGR; bright, so that black text reads on them and they stand out on water.
-_COLOURS = [
+COLOURS = [
     (0, 215, 255), (255, 130, 255), (100, 255, 100), (255, 230, 80), (80, 150, 255),
     (255, 255, 255), (255, 170, 170), (170, 255, 225), (170, 170, 255), (190, 190, 190),
 ]  # fmt: skip
@@ -44,11 +44,11 @@ def _cell(path: Path, marks: Sequence[Mark]) -> np.ndarray:
     image, scale = resize(original, _CELL - 4), (_CELL - 4) / max(original.shape)
     for corners, label, text in reversed(marks):
         x1, y1, x2, y2 = (round(value * scale) for value in corners)
-        cv2.rectangle(image, (x1, y1), (x2, y2), _COLOURS[label % len(_COLOURS)], 2)
+        cv2.rectangle(image, (x1, y1), (x2, y2), COLOURS[label % len(COLOURS)], 2)
         if not text.isascii():  # OpenCV's font has no other letters
             text = f"class {label} {text.encode('ascii', 'ignore').decode()}"
         if len(marks) <= 20:  # in a school, the text would hide the fish
-            _write(image, text, x1, y1, _COLOURS[label % len(_COLOURS)])
+            _write(image, text, x1, y1, COLOURS[label % len(COLOURS)])
     spare_y, spare_x = _CELL - image.shape[0], _CELL - image.shape[1]
     margins = [(spare // 2, spare - spare // 2) for spare in (spare_y, spare_x, 0)]
     return np.pad(image, margins, constant_values=32)

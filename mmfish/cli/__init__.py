@@ -9,19 +9,32 @@ import warnings
 from collections.abc import Sequence
 
 import mmfish
-from mmfish.cli import config, data, doctor, info, label, test, train
+from mmfish.cli import config, data, doctor, explain, info, label, study, test, train
 from mmfish.errors import InputError
 
 _COMMANDS = {
     "train": train,
     "test": test,
+    "study": study,
+    "explain": explain,
     "data": data,
     "label": label,
     "info": info,
     "config": config,
     "doctor": doctor,
 }
-_TRAINING_PACKAGES = {"torch", "torchvision", "mmcv", "mmengine", "mmdet", "mmyolo", "pkg_resources"}
+_TRAINING_PACKAGES = {
+    "torch",
+    "torchvision",
+    "mmcv",
+    "mmengine",
+    "mmdet",
+    "mmyolo",
+    "pkg_resources",
+    "jinja2",
+    "matplotlib",
+    "scipy",
+}
 
 
 def _parser() -> argparse.ArgumentParser:

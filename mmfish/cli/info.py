@@ -31,6 +31,7 @@ def _measure(args: argparse.Namespace) -> dict:
     )
     img_size = (cfg.get("img_size") or 640) if args.img_size is None else args.img_size
     settings.check_setting("img_size", img_size)
+    img_size = cfg.get("fixed_img_size") or img_size
     if not 1 <= classes <= 10_000:
         raise InputError(f"the class count must be from 1 to 10000, not {classes}")
     settings.apply_class_count(cfg, classes)

@@ -19,6 +19,10 @@ if TYPE_CHECKING:
 
 def add_config_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("config", help="a config file, or a shipped config's name such as sd_yolov8")
+    add_options_argument(parser)
+
+
+def add_options_argument(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--cfg-options",
         nargs="+",
@@ -29,12 +33,16 @@ def add_config_arguments(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def add_run_arguments(parser: argparse.ArgumentParser) -> None:
-    add_config_arguments(parser)
+def add_setting_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--data", help="a labelled folder, which also supplies the classes")
     add_reading_arguments(parser)
     parser.add_argument("--img-size", type=int, help="the side of the network's input, a multiple of 32")
     parser.add_argument("--batch-size", type=int, help="images in a batch, for each process")
+
+
+def add_run_arguments(parser: argparse.ArgumentParser) -> None:
+    add_config_arguments(parser)
+    add_setting_arguments(parser)
     parser.add_argument("--device", help="cpu, cuda, cuda:1, ... (default: a GPU if there is one)")
     parser.add_argument(
         "--work-dir", help="a new or empty folder (default: the next numbered one in work_dirs/CONFIG)"

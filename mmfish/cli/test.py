@@ -17,6 +17,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_run_arguments(parser)
     parser.add_argument("checkpoint", help="its data and image size are the defaults")
     parser.add_argument("--split", help="default: test if the data has it, else val")
+    parser.add_argument("--no-figures", action="store_true", help="draw no curves, matrix or mistakes")
     parser.add_argument("--out", metavar="FILE.pkl", help="also write the predictions as MMYOLO does")
     parser.add_argument("--json-prefix", metavar="PREFIX", help="also write COCO results to PREFIX.bbox.json")
     parser.add_argument(
@@ -45,6 +46,8 @@ def _set_up(args: argparse.Namespace) -> Any:
     if is_mmfish_recipe(cfg):
         if split := cfg.pop("split", None):
             cfg.test_dataloader.dataset.split = split
+        if args.no_figures:
+            cfg.figures = False
         if args.batch_size:
             cfg.test_dataloader.batch_size = args.batch_size
     if args.show or args.show_dir:

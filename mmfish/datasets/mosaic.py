@@ -45,7 +45,7 @@ class MosaicAffine(BaseTransform):
         self.img_size, self.max_zoom, self.max_shift = img_size, max_zoom, max_shift
         self.plain_epochs = plain_epochs
 
-    def _is_mosaic(self, epoch: int, epochs: int | None) -> bool:
+    def is_mosaic(self, epoch: int, epochs: int | None) -> bool:
         if epochs is None:
             return True
         return epoch < epochs - (min(10, epochs // 3) if self.plain_epochs is None else self.plain_epochs)
@@ -54,7 +54,7 @@ class MosaicAffine(BaseTransform):
         dataset, side = results.pop("dataset"), self.img_size
         zoom = np.random.uniform(1 - self.max_zoom, 1 + self.max_zoom)
         centre = np.random.uniform(0.5 - self.max_shift, 0.5 + self.max_shift, 2) * side
-        if self._is_mosaic(results["epoch"], dataset.epochs):
+        if self.is_mosaic(results["epoch"], dataset.epochs):
             infos = [results, *map(dataset.get_data_info, np.random.randint(len(dataset), size=3).tolist())]
             corners = np.random.permutation(_QUADRANTS)
             centre += np.random.uniform(-0.5, 0.5, 2) * side * zoom

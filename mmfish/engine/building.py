@@ -32,7 +32,7 @@ def build_model(model_cfg: dict, scope: str, source: str) -> nn.Module:
 
 def _registered_types() -> set[str]:
     """With and without their scopes. MMEngine would import and call any other dotted name."""
-    names = {"nms", "soft_nms"}
+    names = {"nms", "soft_nms", "RoIAlign"}
     for scope in _SCOPES:
         registries = import_module(f"{scope}.registry")
         for registry in (registries.MODELS, registries.TASK_UTILS):

@@ -103,5 +103,9 @@ class Checkpoint:
         return self._section("meta", "mmfish", "made_splits") or None
 
     @property
+    def history(self) -> list[dict[str, float]]:
+        return self.record.get("history") or []
+
+    @property
     def model_config(self) -> dict[str, Any]:
         return self._section("meta", "mmfish", "config", "model")

@@ -1,12 +1,13 @@
 """Finding and reading configs."""
 
+from importlib.resources import files
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from mmfish.errors import InputError
 
 if TYPE_CHECKING:
-    from mmengine.config import Config
+    from mmengine.config import Config, ConfigDict
 
 _PACKAGE = Path(__file__).parents[1]
 # A wheel has the configs inside the package, and a checkout has them beside it.
@@ -45,6 +46,16 @@ def load_config(name: str, options: dict[str, Any] | None = None) -> "Config":
     except (KeyError, TypeError) as error:
         raise InputError(f"--cfg-options do not fit {path}: {error}") from error
     return cfg
+
+
+def stock_model(name: str) -> "ConfigDict":
+    """The model of a config such as ``mmyolo::yolov5/...``. ``_base_`` would inherit its COCO recipe too."""
+    from mmengine.config import Config
+
+    package, path = name.split("::")
+    model = Config.fromfile(str(files(package) / ".mim" / "configs" / path)).model
+    model["_scope_"] = package
+    return model
 
 
 def is_mmfish_recipe(cfg: "Config") -> bool:

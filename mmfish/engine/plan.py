@@ -10,7 +10,7 @@ import torch
 from mmengine.config import Config
 from mmengine.dist import get_world_size
 
-from mmfish.engine import devices, work_folder
+from mmfish.engine import devices, pretrained, work_folder
 from mmfish.engine.checkpoints import Checkpoint
 from mmfish.engine.data import RunData, load_data
 from mmfish.engine.resuming import check_same_run, resumed_settings
@@ -23,6 +23,7 @@ from mmfish.engine.settings import (
 )
 from mmfish.errors import InputError
 from mmfish.labels import LabelledSet
+from mmfish.labels.classes import edit_classes
 from mmfish.labels.types import fold
 from mmfish.ops import default_kernel
 
@@ -75,6 +76,8 @@ class Plan:
             lines += [f"  and {len(problems) - 5} more notes, which mmfish data check lists"] * (
                 len(problems) > 5
             )
+        if self.purpose == "train" and (source := pretrained.backbone_weights(self.cfg.model)):
+            lines.append(f"The backbone starts from {source}.")
         work = "Training for {epochs} epochs at {img_size} px, batch {batch_size}, seed {seed}"
         if self.purpose == "test":
             work = "Testing the split '{split}' at {img_size} px"
@@ -107,7 +110,7 @@ def _split_with_objects(labelled: LabelledSet, name: str, use: str) -> str:
     return split
 
 
-def _scored_split(cfg: Config, purpose: Purpose, labelled: LabelledSet) -> str | None:
+def scored_split(cfg: Config, purpose: Purpose, labelled: LabelledSet) -> str | None:
     if purpose == "train":
         _split_with_objects(labelled, cfg.train_dataloader.dataset.get("split", "train"), "train on")
         if cfg.get("val_dataloader") is None:
@@ -122,7 +125,7 @@ def _scored_split(cfg: Config, purpose: Purpose, labelled: LabelledSet) -> str |
     return _split_with_objects(labelled, name, "score")
 
 
-def _settle(cfg: Config, resumed: Checkpoint | None, tested: Checkpoint | None) -> dict[str, Any]:
+def settle(cfg: Config, resumed: Checkpoint | None, tested: Checkpoint | None) -> dict[str, Any]:
     """Decide the settings, and write them into the config."""
     named, settings = top_level_settings(cfg), default_settings(cfg)
     typed = cfg.pop("typed_settings", named)
@@ -158,6 +161,8 @@ def _level_config(cfg: Config) -> None:
         cfg.default_hooks.param_scheduler = {"type": "ParamSchedulerHook"}
     if cfg.default_hooks.get("ema") is None:
         cfg.default_hooks.pop("ema", None)
+    if cfg.get("pretrained") is False:
+        pretrained.start_from_scratch(cfg.model)
 
 
 def plan_run(cfg: Config, purpose: Purpose) -> Plan:
@@ -182,11 +187,13 @@ def plan_run(cfg: Config, purpose: Purpose) -> Plan:
     resumed = checkpoint if is_resuming else None
     tested = checkpoint if purpose == "test" else None
 
-    settings = _settle(cfg, resumed, tested)
+    settings = settle(cfg, resumed, tested)
     data = load_data(settings, resumed or tested, may_split=purpose == "train")
     labelled = data.labelled
+    if cfg.get("drop_distractors"):  # only now, since a split that mmfish makes depends on the classes
+        edit_classes(labelled, drop_classes=labelled.distractors)
     classes, distractors = _classes(labelled, resumed or tested, settings)
-    scored_split = _scored_split(cfg, purpose, labelled)
+    split = scored_split(cfg, purpose, labelled)
     if cfg.pop("num_classes", len(classes)) != len(classes):
         raise InputError(
             f"{labelled.root}: supplies the classes ({', '.join(classes)}); leave num_classes out"
@@ -200,6 +207,6 @@ def plan_run(cfg: Config, purpose: Purpose) -> Plan:
     folder = devices.from_first_process(lambda: work_folder.claim(*claim))
     cfg.work_dir = str(folder)
     return Plan(
-        purpose, cfg, settings, device, precision, data, classes, distractors, scored_split,
+        purpose, cfg, settings, device, precision, data, classes, distractors, split,
         checkpoint, is_resuming, folder,
     )  # fmt: skip

@@ -21,6 +21,7 @@ from torch.utils.data import DataLoader
 
 import mmfish
 from mmfish.compat.stack import stack_name
+from mmfish.compat.stock_heads import keep_boxes_in_float32
 from mmfish.engine import checkpoints, devices, weights, work_folder
 from mmfish.engine.batches import predict_by_shape
 from mmfish.engine.building import config_mistakes
@@ -127,7 +128,7 @@ class FishRunner(Runner):
         for key in ("work_dir", "launcher", "experiment_name", "device"):
             cfg.pop(key, None)
         cfg.load_from, cfg.resume = None if cfg.get("resume") else cfg.get("load_from"), False
-        cfg.model._scope_ = "mmyolo"  # DetInferencer would look under mmdet
+        cfg.model.setdefault("_scope_", "mmyolo")  # DetInferencer would look under mmdet
         object.__setattr__(cfg, "_format_python_code", False)
         return cfg
 
@@ -145,6 +146,7 @@ class FishRunner(Runner):
     def wrap_model(self, model_wrapper_cfg: dict | None, model: nn.Module) -> nn.Module:
         device = devices.pick_device(self.cfg.get("device"), self.distributed)
         predict_by_shape(devices.unwrapped(model))
+        keep_boxes_in_float32(model)
         if device.type == "cuda" and self.distributed:
             return super().wrap_model(model_wrapper_cfg, model.to(memory_format=torch.channels_last))
         model = revert_sync_batchnorm(model).to(device).to(memory_format=torch.channels_last)
@@ -189,6 +191,10 @@ class FishRunner(Runner):
                 "precision": self.plan.precision,
             }
         return super().build_optim_wrapper(optim_wrapper)
+
+    def _init_model_weights(self) -> None:
+        if not self.is_resuming:  # which needs no download of a backbone
+            super()._init_model_weights()
 
     def load_or_resume(self) -> None:
         checkpoint, model = self.plan.checkpoint, devices.unwrapped(self.model)

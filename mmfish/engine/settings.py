@@ -49,6 +49,7 @@ def top_level_settings(cfg: Config) -> dict[str, Any]:
     for other, name in _OTHER_NAMES.items():
         if (value := cfg.pop(other, None)) is not None and named[name] is None:
             named[name] = value
+    named["img_size"] = cfg.get("fixed_img_size") or named["img_size"]
     return {name: _plain(value) for name, value in named.items() if value is not None}
 
 
@@ -70,19 +71,19 @@ def default_settings(cfg: Config) -> dict[str, Any]:
     }
 
 
-def check_setting(name: str, value: Any) -> None:
+def check_setting(name: str, value: Any, stride: int = _STRIDE) -> None:
     low, high = _RANGES[name]
     if type(value) is not int or not low <= value <= high:
         raise InputError(f"{name} must be a whole number from {low} to {high}, not {value!r}")
-    if name == "img_size" and value % _STRIDE:
+    if name == "img_size" and value % stride:
         raise InputError(
-            f"img_size must be a multiple of {_STRIDE}, such as {value + -value % _STRIDE}, not {value}"
+            f"img_size must be a multiple of {stride}, such as {value + -value % stride}, not {value}"
         )
 
 
 def apply_settings(cfg: Config, settings: Mapping[str, Any]) -> None:
     for name in _RANGES:
-        check_setting(name, settings[name])
+        check_setting(name, settings[name], 1 if cfg.get("fixed_img_size") else _STRIDE)
     for name, key in NATIVE_KEYS.items():
         cfg.pop(name, None)
         cfg.merge_from_dict({key: settings[name]})
@@ -96,12 +97,21 @@ def apply_class_count(cfg: Config, count: int) -> None:
 
 
 def plain_config(cfg: Config) -> dict[str, Any]:
-    return _plain(cfg.to_dict())
+    """Tuples stay tuples, since some of MMDetection's modules insist on them."""
+
+    def plain(value: Any) -> Any:
+        if isinstance(value, dict):
+            return {str(key): plain(item) for key, item in value.items()}
+        if isinstance(value, list | tuple):
+            return (list if isinstance(value, list) else tuple)(map(plain, value))
+        return _plain(value)
+
+    return plain(cfg.to_dict())
 
 
 def first_difference(old: Any, new: Any, key: str) -> tuple[str, Any, Any] | None:
     """The dotted key at which two plain configs differ, and both values."""
-    if isinstance(old, list) and isinstance(new, list) and len(old) == len(new):
+    if isinstance(old, list | tuple) and isinstance(new, list | tuple) and len(old) == len(new):
         old, new = dict(enumerate(old)), dict(enumerate(new))
     if isinstance(old, dict) and isinstance(new, dict):
         differences = (first_difference(old.get(name), new.get(name), f"{key}.{name}") for name in old | new)

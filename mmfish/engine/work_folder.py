@@ -15,7 +15,7 @@ BEST, LAST, METRICS, PICTURE, CONFIG = (
     "predictions.jpg",
     "config.py",
 )
-SPLITS = "split.json"
+SPLITS, HISTORY, ANALYSIS, FIGURES = "split.json", "history.json", "analysis.json", "figures"
 CONFIG_HEADER = "# The config of this mmfish run, with all settings applied.\n"
 _EPOCH_FILE = re.compile(r"epoch_(\d+)\.pth")
 _LOG_FOLDER = re.compile(r"\d{8}_\d{6}")

@@ -9,6 +9,7 @@ from mmengine.dist import broadcast_object_list, gather_object, is_main_process
 from mmengine.evaluator import BaseMetric
 
 from mmfish.drawing import SHEET_IMAGES, Mark, evenly_spaced, write_contact_sheet
+from mmfish.evaluation.analysis import analyse
 from mmfish.evaluation.scores import ImageResult, score_detections
 from mmfish.files import write_json
 from mmfish.registry import METRICS
@@ -38,7 +39,7 @@ class FishMetric(BaseMetric):
         super().__init__(prefix="unset")  # BaseMetric warns about an empty one
         self.prefix, self.outfile_prefix, self.format_only = prefix, outfile_prefix, format_only
         self.report: dict[str, Any] = {}
-        self._shown: list[_Sample] = []
+        self._scored: list[_Sample] = []
 
     def process(self, data_batch: Any, data_samples: Sequence[dict]) -> None:
         for sample in data_samples:
@@ -76,7 +77,7 @@ class FishMetric(BaseMetric):
             [sample.result for sample in results], meta["classes"], meta.get("distractors", ())
         )
         self.report["generated_data"] = meta.get("generated", False)
-        self._shown = evenly_spaced(results, SHEET_IMAGES)
+        self._scored = results
         return {name: value for name, value in self.report.items() if isinstance(value, float)}
 
     def _write_coco_results(self, samples: list[_Sample], path: Path) -> None:
@@ -108,9 +109,13 @@ class FishMetric(BaseMetric):
 
         kind = "GENERATED images" if self.report["generated_data"] else "Images"
         title = f"{kind} with the model's detections of confidence {threshold:.3f} or more"
-        write_contact_sheet(
-            path, title, [(Path(sample.path), marks(sample.result)) for sample in self._shown]
-        )
+        shown = evenly_spaced(self._scored, SHEET_IMAGES)
+        write_contact_sheet(path, title, [(Path(sample.path), marks(sample.result)) for sample in shown])
+
+    def analysis(self) -> dict[str, Any]:
+        """What the figures of the last images show."""
+        results = [(sample.path, sample.result) for sample in self._scored]
+        return analyse(results, self.dataset_meta["classes"], self.report)
 
 
 def fish_metric(evaluator: Any) -> FishMetric | None:

@@ -6,12 +6,13 @@ from typing import Any
 import numpy as np
 import torch
 from mmdet.datasets.transforms import PackDetInputs
+from mmdet.structures import DetDataSample
 
 from mmfish.datasets import Letterbox
 from mmfish.engine import devices
 from mmfish.engine.building import build_stored_model
 from mmfish.engine.checkpoints import Checkpoint
-from mmfish.engine.settings import check_setting
+from mmfish.engine.settings import check_setting, nested_dicts
 from mmfish.engine.weights import load_exactly
 from mmfish.errors import InputError
 from mmfish.models.fusing import fuse_for_cpu
@@ -21,29 +22,37 @@ _LOWEST_THRESHOLD = 0.001
 
 
 class TorchBackend:
-    def __init__(self, path: Path, device: str | None) -> None:
+    def __init__(self, path: Path, device: str | None, fused: bool = True) -> None:
         checkpoint = Checkpoint.read(path)
         if not checkpoint.classes or not checkpoint.model_config:
             raise InputError(f"{path}: was not trained by mmfish, so it does not say which model it is")
-        check_setting("img_size", checkpoint.settings.get("img_size"))
+        check_setting("img_size", checkpoint.settings.get("img_size"), stride=1)
         self.classes = checkpoint.classes
         self.distractors = [name for name in checkpoint.distractors if name in self.classes]
         self.threshold = float(checkpoint.record.get("threshold", _UNSCORED_THRESHOLD))
-        self._model: Any = build_stored_model(checkpoint.model_config, checkpoint.source)
-        load_exactly(self._model, checkpoint.weights, checkpoint.source)
-        self._model.to(devices.pick_device(device)).to(memory_format=torch.channels_last).eval()
-        if next(self._model.parameters()).device.type == "cpu":
-            fuse_for_cpu(self._model)
-        self._head_cfg: Any = getattr(self._model, "bbox_head", self._model).test_cfg
-        self._fit = Letterbox(checkpoint.settings["img_size"], square=False)
+        self.model: Any = build_stored_model(checkpoint.model_config, checkpoint.source)
+        load_exactly(self.model, checkpoint.weights, checkpoint.source)
+        self.model.to(devices.pick_device(device)).to(memory_format=torch.channels_last).eval()
+        config = checkpoint.record["config"]
+        if fused and config.get("fused", True) and next(self.model.parameters()).device.type == "cpu":
+            fuse_for_cpu(self.model)
+        self._head_cfg: Any = (getattr(self.model, "roi_head", None) or self.model.bbox_head).test_cfg
+        steps = nested_dicts(config.get("test_dataloader"))
+        tested = next((step for step in steps if step.get("type") == "mmfish.Letterbox"), {"square": False})
+        self._fit = Letterbox(
+            checkpoint.settings["img_size"], tested.get("square", True), tested.get("centred", True)
+        )
         self._pack = PackDetInputs(("ori_shape", "img_shape", "scale_factor", "pad_param"))
+
+    def predict(self, image: np.ndarray, score_thr: float) -> DetDataSample:
+        # NMS is greedy, so leaving out weaker candidates does not change the stronger detections.
+        self._head_cfg["score_thr"] = max(score_thr * 0.999, _LOWEST_THRESHOLD)
+        sample = self._pack(self._fit({"img": image, "ori_shape": image.shape[:2]}))
+        return self.model.test_step({name: [value] for name, value in sample.items()})[0]
 
     @torch.no_grad()
     def detect(self, image: np.ndarray, score_thr: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Boxes, scores and labels."""
-        # NMS is greedy, so leaving out weaker candidates does not change the stronger detections.
-        self._head_cfg["score_thr"] = max(score_thr * 0.999, _LOWEST_THRESHOLD)
-        sample = self._pack(self._fit({"img": image, "ori_shape": image.shape[:2]}))
-        found = self._model.test_step({name: [value] for name, value in sample.items()})[0].pred_instances
+        found = self.predict(image, score_thr).pred_instances
         found = found[found.scores >= score_thr].cpu()
         return found.bboxes.numpy(), found.scores.numpy(), found.labels.numpy()

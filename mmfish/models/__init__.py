@@ -2,6 +2,7 @@
 
 from mmfish.compat.collate import accept_scope_in_collate
 from mmfish.compat.yolov8_head import feed_image_size_to_losses
+from mmfish.models import baselines
 from mmfish.models.assigner import SparseTaskAlignedAssigner
 from mmfish.models.backbone import P2CSPDarknet
 from mmfish.models.head import P2Head
@@ -39,4 +40,5 @@ __all__ = [
     "P2Head",
     "SIoULoss",
     "SparseTaskAlignedAssigner",
+    "baselines",
 ]

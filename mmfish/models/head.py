@@ -152,14 +152,14 @@ class P2Head(YOLOv8Head):
     def predict(
         self, x: Sequence[Tensor], batch_data_samples: SampleList, rescale: bool = False
     ) -> list[InstanceData]:
-        cfg = self.test_cfg
-        if cfg["nms"].get("type", "nms") != "nms" or set(cfg["nms"]) - {"type", "iou_threshold"}:
+        cfg, nms = self.test_cfg, self.test_cfg["nms"] or {}
+        if nms.get("type", "nms") != "nms" or set(nms) - {"type", "iou_threshold"}:
             return super().predict(x, batch_data_samples, rescale)
         outputs = self._outputs(x)
         select = partial(
             select_detections,
             score_thr=cfg.get("score_thr", 0.001),
-            iou_threshold=cfg["nms"]["iou_threshold"],
+            iou_threshold=nms.get("iou_threshold"),
             nms_pre=cfg.get("nms_pre", 30000),
             max_per_img=cfg.get("max_per_img", 300),
             multi_label=cfg.get("multi_label", True),

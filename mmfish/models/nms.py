@@ -24,7 +24,7 @@ def select_detections(
     scores: Tensor,
     boxes_at: Callable[[Tensor], Tensor],
     score_thr: float,
-    iou_threshold: float,
+    iou_threshold: float | None,
     nms_pre: int,
     max_per_img: int,
     multi_label: bool,
@@ -35,7 +35,7 @@ def select_detections(
         scores: ``[points, classes]``.
         boxes_at: Decodes the boxes of some points.
         score_thr: Candidates score more than this.
-        iou_threshold: Of NMS.
+        iou_threshold: Of NMS, or None for no NMS.
         nms_pre: The most candidates to consider.
         max_per_img: The most detections to return.
         multi_label: Whether a point may stand for several classes.
@@ -48,12 +48,12 @@ def select_detections(
     available = min(len(scores), nms_pre)
 
     # No box is suppressed by a weaker one, and the strongest few often fill the quota.
-    count = 8 * max_per_img
+    count = max_per_img if iou_threshold is None else 8 * max_per_img
     while True:
         best = scores.topk(min(count, available)).indices
         distinct, repeats = points[best].unique(return_inverse=True)
         boxes = boxes_at(distinct)[repeats]
-        if available == 0:
+        if available == 0 or iou_threshold is None:
             return boxes, scores[best], labels[best]
         kept = _survivors(boxes, labels[best], iou_threshold, max_per_img)
         if len(kept) == max_per_img or count >= available:

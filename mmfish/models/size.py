@@ -3,6 +3,7 @@
 from typing import Any, NamedTuple
 
 import torch
+from mmdet.structures import DetDataSample
 from torch import Tensor, nn
 
 
@@ -30,7 +31,8 @@ def measure(model: nn.Module, img_size: int) -> ModelSize:
     was_training = model.training
     try:
         with torch.no_grad():
-            model.eval()(next(model.parameters()).new_zeros(1, 3, img_size, img_size))
+            sample = DetDataSample(metainfo={"img_shape": (img_size, img_size)})  # for region proposals
+            model.eval()(next(model.parameters()).new_zeros(1, 3, img_size, img_size), [sample])
     finally:
         model.train(was_training)
         for hook in hooks:

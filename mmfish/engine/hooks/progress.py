@@ -43,21 +43,18 @@ class ProgressHook(Hook):
             None, "training", total=runner.max_iters, initial=runner.iter, unit="batch", smoothing=0
         )
         self._start, self._first_epoch = time.monotonic(), runner.epoch
-        self._losses: list[float] = []
 
     @master_only
     def after_train_iter(
         self, runner: Runner, batch_idx: int, data_batch: Any = None, outputs: Any = None
     ) -> None:
-        self._losses.append(outputs["loss"].item())
         self._bar.set_description(f"epoch {runner.epoch + 1}/{runner.max_epochs}", refresh=False)
         self._bar.update()
 
     @master_only
     def after_scored_epoch(self, runner: Runner, metrics: dict[str, float] | None) -> None:
         seconds_each = (time.monotonic() - self._start) / (runner.epoch - self._first_epoch)
-        loss = sum(self._losses) / len(self._losses) / runner.plan.total_batch_size
-        self._losses.clear()
+        loss = runner.message_hub.get_info("epoch_loss", float("nan"))  # from RunFolderHook
         parts = [f"epoch {runner.epoch}/{runner.max_epochs}", f"loss {loss:.3f}"]
         parts += [
             f"{name} {metrics[name]:.3f}" for name in ("mAP50", "mAP50_95") if metrics and name in metrics
@@ -91,7 +88,7 @@ class ProgressHook(Hook):
             if "epoch" in report:
                 print(f"\nThe best epoch is {report['epoch']}. On the split '{report['split']}':")
             print(format_scores(report) if "per_class" in report else report)
-        names = (work_folder.BEST, work_folder.METRICS, work_folder.PICTURE)
+        names = (work_folder.BEST, work_folder.METRICS, work_folder.PICTURE, work_folder.FIGURES)
         print(
             f"In {folder}: {', '.join(name for name in names if (folder / name).exists()) or 'the log'}",
             flush=True,

@@ -1,0 +1,4 @@
+# SD Table 4: the CIoU loss.
+_base_ = "../sd_yolov8.py"
+
+model = dict(bbox_head=dict(loss_bbox=dict(type="mmfish.CIoULoss")))

@@ -1,0 +1,8 @@
+# RetinaNet with an ImageNet ResNet-50.
+_base_ = "../_base_/mmdet_recipe.py"
+from mmfish.engine.config_files import stock_model
+
+model = stock_model("mmdet::_base_/models/retinanet_r50_fpn.py")
+model.backbone.init_cfg.checkpoint = "hf://timm/resnet50.tv_in1k"
+model.test_cfg.update(score_thr=0.001, max_per_img=300)
+optim_wrapper = dict(optimizer=dict(lr=0.01))

@@ -1,0 +1,1 @@
+"""What a model looked at when it found one fish."""

@@ -1,0 +1,1 @@
+"""Grids of runs over configs and seeds, and their report."""
