@@ -118,7 +118,7 @@ def analyse(
         "misses": sorted(misses, key=_miss_rank)[:_MISTAKES],
         "false_alarms": sorted(alarms, key=lambda case: -case["score"])[:_MISTAKES],
         "shown": [
-            _Outcome(*image, threshold).shown(threshold, counted)
-            for image in evenly_spaced(with_objects, _SHOWN_IMAGES)
+            _Outcome(path, result, threshold).shown(threshold, counted)
+            for path, result in evenly_spaced(with_objects, _SHOWN_IMAGES)
         ],
     }

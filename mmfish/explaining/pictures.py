@@ -73,7 +73,7 @@ class Pictures:
         for index, box in enumerate(self.probe.found.boxes):
             colour = _CHOSEN if index == self.index else "yellow"
             self._outline(panel, box, colour)
-            panel.text(*box[:2], str(index + 1), va="top", bbox={"color": colour, "pad": 1}, fontsize=8)
+            panel.text(box[0], box[1], str(index + 1), va="top", bbox={"color": colour, "pad": 1}, fontsize=8)
         return figure
 
     def _grad_cam(self, cams: Sequence[tuple[Maps, np.ndarray]]) -> Figure:
@@ -131,9 +131,8 @@ class Pictures:
                 panel.plot(*regular.T, "+", color="white", markersize=5)
                 for line in [points] if is_snake else np.stack([regular, points], 1):
                     panel.plot(*line.T, color=colour, linewidth=1)
-                panel.scatter(
-                    *points.T, 18 if is_snake else 6 + 50 * weights, colour, edgecolors="black", zorder=4
-                )
+                sizes = 18 if is_snake else 6 + 50 * weights
+                panel.scatter(points[:, 0], points[:, 1], sizes, colour, edgecolors="black", zorder=4)
                 reach += [points, regular]
             corners = np.concatenate(reach)
             centre, half = (corners.min(0) + corners.max(0)) / 2, 0.6 * np.ptp(corners, axis=0).max()

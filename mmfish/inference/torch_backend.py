@@ -36,7 +36,8 @@ class TorchBackend:
         config = checkpoint.record["config"]
         if fused and config.get("fused", True) and next(self.model.parameters()).device.type == "cpu":
             fuse_for_cpu(self.model)
-        self._head_cfg: Any = (getattr(self.model, "roi_head", None) or self.model.bbox_head).test_cfg
+        head: Any = getattr(self.model, "roi_head", None) or self.model.bbox_head
+        self._head_cfg = head.test_cfg
         steps = nested_dicts(config.get("test_dataloader"))
         tested = next((step for step in steps if step.get("type") == "mmfish.Letterbox"), {"square": False})
         self._fit = Letterbox(

@@ -97,7 +97,9 @@ def _differences(rows: Sequence[Row], baseline: Row) -> Table:
     def cells(row: Row) -> list[Cell]:
         gaps = {key: difference(row.scores(key), baseline.scores(key)) for key in _HEADLINE}
         main = gaps["mAP50_95"]
-        verdict = [_number(main.seeds, 0), main.verdict] if main else [_number(0, 0), "nothing to compare"]
+        verdict: list[Cell] = (
+            [_number(main.seeds, 0), main.verdict] if main else [_number(0, 0), "nothing to compare"]
+        )
         return [verdict[0], *map(_interval, gaps.values()), verdict[1]]
 
     return _table(

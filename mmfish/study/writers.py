@@ -36,7 +36,7 @@ def _lines(
             return escape(" ".join(cell.split()))
         return bold % number(cell.text) if cell.stands_out else number(cell.text)
 
-    return [list(map(text, row)) for row in (table.columns, *table.rows)]
+    return [list(map(text, table.columns)), *(list(map(text, row)) for row in table.rows)]
 
 
 def as_csv(table: Table) -> bytes:

@@ -24,7 +24,8 @@ class YOLOv10nBackbone(P2CSPDarknet):
     """``mmfish.PSA`` goes into the last stage's ``plugins``."""
 
     def build_stage_layer(self, stage_idx: int, setting: list) -> list[nn.Module]:
-        down, *rest = super().build_stage_layer(stage_idx, setting)
+        layers: list[Any] = super().build_stage_layer(stage_idx, setting)
+        down, *rest = layers
         return [decoupled_downsample(down.in_channels, down.out_channels) if stage_idx >= 2 else down, *rest]
 
 
