@@ -27,7 +27,7 @@ def test_a_written_config_stands_alone_and_is_not_overwritten(ponds, capsys):
 
 
 def test_bad_configs(capsys):
-    assert "The shipped configs are: baselines/yolov8n," in refusal(capsys, "info", "yolo")
+    assert " baselines/yolov8n," in refusal(capsys, "info", "yolo").split("The shipped configs are:")[1]
     Path("broken.py").write_text("model = dict(")
     assert "broken.py: cannot be read as a config" in refusal(capsys, "info", "broken.py")
     Path("stock.py").write_text("_base_ = 'mmyolo::yolov8/yolov8_n_syncbn_fast_8xb16-500e_coco.py'")

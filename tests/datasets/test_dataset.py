@@ -59,7 +59,7 @@ def test_a_draw_decides_the_sample_whatever_came_before(squares):
 
 @pytest.mark.parametrize(("epochs", "last_mosaic"), [(100, 89), (30, 19), (3, 1), (1, 0)])
 def test_mosaic_closes_with_the_epoch_count(epochs, last_mosaic):
-    assert [epoch for epoch in range(epochs) if MosaicAffine()._is_mosaic(epoch, epochs)][-1] == last_mosaic
+    assert [epoch for epoch in range(epochs) if MosaicAffine().is_mosaic(epoch, epochs)][-1] == last_mosaic
 
 
 @pytest.mark.parametrize(("cache_mb", "kept"), [(1, 6), (0.02, 2)])

@@ -36,7 +36,8 @@ def with_gradients(output, inputs):
 
 def assert_near(ours, theirs, dtype):
     for mine, exact in zip(ours, theirs, strict=True):
-        allowed = (1e-4 if dtype == torch.float32 else 2e-2) * max(exact.abs().max().item(), 1)
+        # A strided layer's input gradient is torch's, which torch 2.0 sums in bfloat16.
+        allowed = (1e-4 if dtype == torch.float32 else 3e-2) * max(exact.abs().max().item(), 1)
         torch.testing.assert_close(mine.double(), exact, rtol=0, atol=allowed)
 
 
