@@ -19,10 +19,13 @@ def seconds(convolve: Callable[..., torch.Tensor], arguments: dict, repeats: int
     """The median of ``repeats`` passes, after one that warms up."""
     times = []
     for _ in range(repeats + 1):
+        for leaf in filter(torch.is_tensor, arguments.values()):
+            leaf.grad = None
         start = time.perf_counter()
         output = convolve(**arguments)
         output.backward(torch.ones_like(output))
-        arguments["weight"].grad.cpu()  # waits for a GPU
+        if output.is_cuda:
+            torch.cuda.synchronize()
         times.append(time.perf_counter() - start)
     return statistics.median(times[1:])
 
@@ -54,10 +57,12 @@ def compare(device: str, batch_size: int, img_size: int) -> None:
         for channels, stride in LEVELS:
             side = img_size // stride
             arguments = layer_arguments(batch_size, channels, side, kernel, device)
-            ours = seconds(partial(deform_conv2d, kernel=kernel_name), arguments, repeats=9)
+            ours = seconds(
+                partial(deform_conv2d, kernel=kernel_name), arguments, repeats=9 if device == "cpu" else 50
+            )
             line = f"{layer:10} {channels:4} x {side:3}²  mmfish {ours * 1e3:6.1f} ms"
             for name, peer in peers.items():
-                theirs = seconds(peer, arguments, repeats=3)
+                theirs = seconds(peer, arguments, repeats=3 if device == "cpu" else 50)
                 ratios[name].append(theirs / ours)
                 line += f"  {name} {theirs * 1e3:7.1f} ms ({theirs / ours:5.1f}x)"
             print(line, flush=True)

@@ -1,8 +1,2 @@
 # DD-IYOLOv8: dead fish seen from a patrol boat.
-_base_ = ["_base_/yolov8n_p2.py", "_base_/recipe.py"]
-
-model = dict(
-    backbone=dict(plugins=[dict(cfg=dict(type="mmfish.HAM"), stages=(False, False, False, True))]),
-    neck=dict(block_cfg=dict(type="mmfish.C2f_DySnakeConv", kernel_size=9)),
-    bbox_head=dict(head_module=dict(num_classes=3)),  # as in the paper, until data supplies the classes
-)
+_base_ = ["_base_/dd_model.py", "_base_/recipe.py"]

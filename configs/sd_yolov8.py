@@ -1,12 +1,2 @@
 # SD-YOLOv8: farmed fish under water.
-_base_ = ["_base_/yolov8n_p2.py", "_base_/recipe.py"]
-
-model = dict(
-    backbone=dict(
-        block_cfg=dict(type="mmfish.C2f_DCN"),
-        spp_cfg=dict(type="mmfish.SPPF_LSKA", lska_kernel_size=11),
-        plugins=[dict(cfg=dict(type="mmfish.BAM"), stages=(True, True, True, False))],
-    ),
-    neck=dict(wide_downsample=True),
-    bbox_head=dict(loss_bbox=dict(type="mmfish.InnerMPDIoULoss")),
-)
+_base_ = ["_base_/sd_model.py", "_base_/recipe.py"]

@@ -9,12 +9,14 @@ from typing import Any
 
 import torch
 import ultralytics
+from ultralytics.engine import trainer as trainers
 
 
 def main(
     model: str, data: str, threads: int, device: str, img_size: int, batch_size: int, epochs: int
 ) -> None:
     ultralytics.settings.update(sync=False)
+    trainers.check_amp = lambda model: device == "cuda"  # it would download a model to try
     result: dict[str, Any] = {"epochs": [], "version": ultralytics.__version__}
 
     def start(_: Any) -> None:

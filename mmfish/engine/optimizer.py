@@ -73,8 +73,11 @@ class SummingOptimWrapper(OptimWrapper):
         self._summed_batches = 0 if ends_step else self._summed_batches + 1
         if ends_step:
             self._scaler.unscale_(self.optimizer)
-            if self.clip_grad_kwargs:
-                self._clip_grad()
+            if self.clip_grad_kwargs:  # MMEngine's own method waits for a GPU, to log the norm
+                parameters = [
+                    parameter for group in self.optimizer.param_groups for parameter in group["params"]
+                ]
+                self.clip_func(parameters, **self.clip_grad_kwargs)
             self._scaler.step(self.optimizer, **(step_kwargs or {}))
             self._scaler.update()
             self.zero_grad(**(zero_kwargs or {}))

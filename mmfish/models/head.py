@@ -18,14 +18,16 @@ from mmfish.models.assigner import Level
 from mmfish.models.nms import select_detections
 from mmfish.registry import MODELS, TASK_UTILS
 
-_DECODED_AT_ONCE = 2**15
+# A CPU gains from work that stays in its cache, and a GPU from few launches.
+_DECODED_ON_CPU, _DECODED_ON_GPU = 2**15, 2**19
 
 
-class _Outputs(NamedTuple):
+class Outputs(NamedTuple):
     logits: Tensor  # [N, points, classes], float32
     box_features: list[Tensor]  # for each level, the input of the box branch's last layer
     priors: Tensor  # [points, 4] as x, y, stride, stride
     levels: list[Level]
+    deep_features: list[Tensor]  # the neck's, at strides 8, 16 and 32, for a teacher
 
 
 def _by_point(level: Tensor) -> Tensor:
@@ -71,7 +73,8 @@ class P2Head(YOLOv8Head):
                 module.reset_parameters()
         super().init_weights()
 
-    def _outputs(self, features: Sequence[Tensor]) -> _Outputs:
+    def outputs(self, features: Sequence[Tensor]) -> Outputs:
+        """All that does not depend on the labels, and so has the same shape at each step."""
         module = self.head_module
         logits = torch.cat(
             [_by_point(branch(x)) for branch, x in zip(module.cls_preds, features, strict=True)], 1
@@ -80,9 +83,9 @@ class P2Head(YOLOv8Head):
         sizes = [(x.shape[2], x.shape[3]) for x in features]
         priors = self.prior_generator.grid_priors(sizes, torch.float32, logits.device, with_stride=True)
         levels = [Level(*size, stride) for size, stride in zip(sizes, self.featmap_strides, strict=True)]
-        return _Outputs(logits.float(), box_features, torch.cat(priors), levels)
+        return Outputs(logits.float(), box_features, torch.cat(priors), levels, list(features[-3:]))
 
-    def _sides(self, outputs: _Outputs, points: Tensor) -> Tensor:
+    def _sides(self, outputs: Outputs, points: Tensor) -> Tensor:
         """``[n, 4, reg_max]``: for each side of a point's box, logits over its distance in strides.
 
         Few points need a box, so the last layer runs on those alone. They count on through the batch.
@@ -105,21 +108,23 @@ class P2Head(YOLOv8Head):
         distances = (sides.softmax(2) @ self.head_module.proj.float()) * priors[:, 2:3]
         return torch.cat([priors[:, :2] - distances[:, :2], priors[:, :2] + distances[:, 2:]], 1)
 
-    def _boxes_at(self, outputs: _Outputs, points: Tensor) -> Tensor:
+    def _boxes_at(self, outputs: Outputs, points: Tensor) -> Tensor:
         return torch.cat(
             [
                 self._decode(self._sides(outputs, part), outputs.priors[part % len(outputs.priors)])
-                for part in points.split(_DECODED_AT_ONCE)
+                for part in points.split(_DECODED_ON_GPU if points.is_cuda else _DECODED_ON_CPU)
             ]
         )
 
     def loss(self, x: Sequence[Tensor], batch_data_samples: SampleList | dict) -> dict[str, Tensor]:
-        outputs = self._outputs(x)
-        with full_precision(outputs.logits):
-            return self._losses(outputs, *_labelled_boxes(batch_data_samples))
+        return self.loss_of_outputs(self.outputs(x), batch_data_samples)
 
-    def _losses(self, outputs: _Outputs, images: Tensor, labels: Tensor, boxes: Tensor) -> dict[str, Tensor]:
-        logits, _, priors, levels = outputs
+    def loss_of_outputs(self, outputs: Outputs, samples: SampleList | dict) -> dict[str, Tensor]:
+        with full_precision(outputs.logits):
+            return self._losses(outputs, *_labelled_boxes(samples))
+
+    def _losses(self, outputs: Outputs, images: Tensor, labels: Tensor, boxes: Tensor) -> dict[str, Tensor]:
+        logits, priors, levels = outputs.logits, outputs.priors, outputs.levels
         boxes_at = partial(self._boxes_at, outputs)
         point, box, quality = self.assigner(boxes_at, logits.detach(), levels, images, labels, boxes)
         # The optimiser sums over images, and DDP averages over processes.
@@ -155,7 +160,7 @@ class P2Head(YOLOv8Head):
         cfg, nms = self.test_cfg, self.test_cfg["nms"] or {}
         if nms.get("type", "nms") != "nms" or set(nms) - {"type", "iou_threshold"}:
             return super().predict(x, batch_data_samples, rescale)
-        outputs = self._outputs(x)
+        outputs = self.outputs(x)
         select = partial(
             select_detections,
             score_thr=cfg.get("score_thr", 0.001),

@@ -1,6 +1,7 @@
 """Deformable convolution (Dai et al. 2017; Zhu et al. 2019), and the choice of its kernel."""
 
 import os
+from functools import cache
 from importlib import import_module
 
 import torch
@@ -22,12 +23,24 @@ _KERNEL_MODULES = {
 KERNELS = tuple(_KERNEL_MODULES)
 
 
+@cache
+def _triton_runs(device: torch.device) -> bool:
+    """It needs Ampere or later, a version with tuples, and a C compiler for its launchers."""
+    try:
+        triton = import_module("triton")
+        target = triton.runtime.driver.active.get_current_target()
+    except Exception:  # each missing part has an error of its own
+        return False
+    is_recent = tuple(map(int, triton.__version__.split(".")[:2])) >= (3, 3)
+    return is_recent and target.backend == "cuda" and torch.cuda.get_device_capability(device)[0] >= 8
+
+
 def default_kernel(device: torch.device) -> str:
     """The kernel used on ``device``. The environment variable ``MMFISH_KERNEL`` overrides it."""
     if chosen := os.environ.get("MMFISH_KERNEL"):
         return chosen
     if device.type == "cuda":
-        return "mmcv" if has_compiled_mmcv() else "torchvision"
+        return "mmcv" if has_compiled_mmcv() else "triton" if _triton_runs(device) else "torchvision"
     return "numba" if device.type == "cpu" else "pytorch"
 
 

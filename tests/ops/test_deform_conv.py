@@ -123,7 +123,8 @@ def test_a_wrong_shape_is_refused_before_any_unchecked_loop(name, shape):
 def test_default_kernels(monkeypatch):
     monkeypatch.delenv("MMFISH_KERNEL", raising=False)
     assert default_kernel(torch.device("cpu")) == "numba"
-    assert default_kernel(torch.device("cuda")) == ("mmcv" if has_compiled_mmcv() else "torchvision")
+    portable = "triton" if torch.cuda.is_available() else "torchvision"
+    assert default_kernel(torch.device("cuda")) == ("mmcv" if has_compiled_mmcv() else portable)
     assert default_kernel(torch.device("mps")) == "pytorch"
 
 
@@ -135,7 +136,7 @@ def test_mmcvs_kernel_is_refused_on_mmcv_lite():
 
 
 @needs_cuda
-@pytest.mark.parametrize("kernel", [None, "pytorch"])
+@pytest.mark.parametrize("kernel", [None, "torchvision", "pytorch"])
 def test_cuda(kernel, monkeypatch):
     monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", False)
     tensors, options = case()

@@ -75,7 +75,7 @@ from mmfish.ops.gpu import deform_programs as programs
 sizes = dict(C=32, O=32, TAPS=9, PIXELS=64, CHANNELS=32, OUTPUTS=32, PRECISION='tf32', STEPS=8)
 for program in (programs.forward, programs.sample_gradients, programs.weight_gradient):
     kinds = dict.fromkeys(('image', 'output', 'grad_output'), '*bf16') | dict.fromkeys(sizes, 'constexpr')
-    kinds['shape'] = ('i32',) * 12
+    kinds |= dict.fromkeys(('count', 'height', 'width', 'out_h', 'out_w'), 'i32') | {'window': ('i32',) * 7}
     signature = {name: kinds.get(name, '*fp32') for name in program.arg_names}
     source = triton.compiler.ASTSource(program, signature, {k: v for k, v in sizes.items() if k in signature})
     print('mma' in triton.compile(source, GPUTarget('cuda', 80, 32)).asm['ptx'])
