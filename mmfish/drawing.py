@@ -10,6 +10,7 @@ import numpy as np
 from mmfish.files import atomic_file
 from mmfish.labels.images import encode_jpeg, read_image, resize
 
+_HAS_UNICODE = hasattr(cv2, "FontFace")  # OpenCV 4's font has only ASCII
 _CELL = 420
 _COLUMNS = 3
 SHEET_IMAGES = 9
@@ -32,23 +33,35 @@ def evenly_spaced(items: Sequence, count: int) -> list:
     )
 
 
-def _write(image: np.ndarray, text: str, x: int, y: int, colour: tuple[int, int, int]) -> None:
-    (width, height), _ = cv2.getTextSize(text, cv2.FONT_HERSHEY_SIMPLEX, 0.4, 1)
-    x, y = max(min(x, image.shape[1] - width - 2), 0), max(y, height + 4)
-    cv2.rectangle(image, (x, y - height - 4), (x + width + 2, y), colour, cv2.FILLED)
-    cv2.putText(image, text, (x + 1, y - 3), cv2.FONT_HERSHEY_SIMPLEX, 0.4, (0, 0, 0), 1, cv2.LINE_AA)
+def _write(
+    image: np.ndarray, text: str, x: int, y: int, colour: tuple[int, int, int], zoom: float = 1
+) -> None:
+    font = (cv2.FONT_HERSHEY_SIMPLEX, 0.4 * zoom)
+    (width, height), _ = cv2.getTextSize(text, *font, round(zoom))
+    gap = round(2 * zoom)
+    x, y = max(min(x, image.shape[1] - width - gap), 0), max(y, height + 2 * gap)
+    cv2.rectangle(image, (x, y - height - 2 * gap), (x + width + gap, y), colour, cv2.FILLED)
+    cv2.putText(image, text, (x + 1, y - gap - 1), *font, (0, 0, 0), round(zoom), cv2.LINE_AA)
+
+
+def marked(image: np.ndarray, marks: Sequence[Mark]) -> np.ndarray:
+    """A copy. The first marks lie on top."""
+    image, zoom = image.copy(), max(max(image.shape) / 1000, 1)
+    for corners, label, text in reversed(marks):
+        x1, y1, x2, y2 = map(round, corners)
+        cv2.rectangle(image, (x1, y1), (x2, y2), COLOURS[label % len(COLOURS)], round(1.5 * zoom))
+        if not (text.isascii() or _HAS_UNICODE):
+            text = f"class {label} {text.encode('ascii', 'ignore').decode()}"
+        if len(marks) <= 20:  # in a school, the text would hide the fish
+            _write(image, text, x1, y1, COLOURS[label % len(COLOURS)], zoom)
+    return image
 
 
 def _cell(path: Path, marks: Sequence[Mark]) -> np.ndarray:
     original = read_image(path)
-    image, scale = resize(original, _CELL - 4), (_CELL - 4) / max(original.shape)
-    for corners, label, text in reversed(marks):
-        x1, y1, x2, y2 = (round(value * scale) for value in corners)
-        cv2.rectangle(image, (x1, y1), (x2, y2), COLOURS[label % len(COLOURS)], 2)
-        if not text.isascii():  # OpenCV's font has no other letters
-            text = f"class {label} {text.encode('ascii', 'ignore').decode()}"
-        if len(marks) <= 20:  # in a school, the text would hide the fish
-            _write(image, text, x1, y1, COLOURS[label % len(COLOURS)])
+    scale = (_CELL - 4) / max(original.shape)
+    scaled = [mark._replace(corners=[value * scale for value in mark.corners]) for mark in marks]
+    image = marked(resize(original, _CELL - 4), scaled)
     spare_y, spare_x = _CELL - image.shape[0], _CELL - image.shape[1]
     margins = [(spare // 2, spare - spare // 2) for spare in (spare_y, spare_x, 0)]
     return np.pad(image, margins, constant_values=32)

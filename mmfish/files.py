@@ -104,3 +104,31 @@ def new_numbered_folder(parent: Path, prefix: str) -> Path:
 def require_new_file(path: Path) -> None:
     if os.path.lexists(path):
         raise InputError(f"{path}: exists, and nothing is overwritten. Name a new file.")
+
+
+class GrowingFile:
+    """A new file that takes whole pieces, such as rows. One that does not fit on the disk is taken back."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        try:
+            self._file = path.open("xb", buffering=0)
+        except FileExistsError as error:
+            raise InputError(
+                f"{path}: exists, and nothing is overwritten. Is another run using it?"
+            ) from error
+
+    def append(self, piece: bytes) -> None:
+        end = self._file.tell()
+        try:
+            while piece:
+                piece = piece[self._file.write(piece) :]
+        except OSError as error:
+            self._file.truncate(end)
+            raise InputError(f"{self.path}: cannot be written: {error.strerror}") from error
+
+    def __enter__(self) -> "GrowingFile":
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self._file.close()

@@ -9,12 +9,14 @@ import warnings
 from collections.abc import Sequence
 
 import mmfish
-from mmfish.cli import config, data, doctor, explain, info, label, study, test, train
+from mmfish.cli import config, data, doctor, explain, export, info, label, predict, study, test, train
 from mmfish.errors import InputError
 
 _COMMANDS = {
     "train": train,
     "test": test,
+    "predict": predict,
+    "export": export,
     "study": study,
     "explain": explain,
     "data": data,
@@ -42,7 +44,9 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument("--version", action="version", version=f"mmfish {mmfish.__version__}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     for name, module in _COMMANDS.items():
-        command = commands.add_parser(name, help=module.__doc__, description=module.__doc__)
+        command = commands.add_parser(
+            name, help=module.__doc__, description=module.__doc__, epilog=getattr(module, "EXAMPLE", None)
+        )
         module.add_arguments(command)
         command.set_defaults(run=module.run)
     return parser

@@ -25,7 +25,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def _videos(paths: list[Path]) -> list[Path]:
-    from mmfish.labels.frames import VIDEO_SUFFIXES
+    from mmfish.labels.images import VIDEO_SUFFIXES
     from mmfish.labels.tree import Tree
 
     videos = []

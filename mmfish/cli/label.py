@@ -3,6 +3,7 @@
 import argparse
 from pathlib import Path
 
+from mmfish.cli.detecting import add_model_arguments, detector_of
 from mmfish.errors import InputError
 
 _SHOWN = 10
@@ -10,7 +11,7 @@ _SHOWN = 10
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("images", type=Path, help="an image, or a folder of them")
-    parser.add_argument("--model", required=True, help="a checkpoint, such as best.pth")
+    add_model_arguments(parser)
     parser.add_argument(
         "--out", type=Path, required=True, help="the folder for the label files; it may be the images' own"
     )
@@ -18,16 +19,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--to", "--format", type=str.lower, choices=("labelimg", "voc", "labelme"), default="labelimg",
         help="default: labelimg, which is Pascal VOC XML",
     )  # fmt: skip
-    parser.add_argument("--score-thr", type=float, help="default: the model's own best-F1 threshold")
     parser.add_argument("--show-distractors", action="store_true", help="label the distractor classes too")
-    parser.add_argument("--device", help="cpu, cuda, cuda:1, ... (default: a GPU if there is one)")
 
 
 def run(args: argparse.Namespace) -> None:
-    from mmfish.inference.detector import Detector
     from mmfish.inference.labelling import propose_labels
 
-    detector = Detector(args.model, args.score_thr, args.device, args.show_distractors)
+    detector = detector_of(args)
     outcome = propose_labels(args.images, detector, args.out, "labelme" if args.to == "labelme" else "voc")
     print(
         f"{len(outcome.proposals)} images are model-labelled in {args.out}, at confidence "

@@ -1,14 +1,20 @@
-"""Fitting an image into the network's input without changing its shape."""
+"""``Fit`` as a step of a test pipeline."""
 
-import cv2
 import numpy as np
 from mmcv.transforms import BaseTransform
 
-from mmfish.labels.images import resize
+from mmfish.labels.fitting import Fit, resized
 from mmfish.registry import TRANSFORMS
 
-GREY = 114
-_STRIDE = 32
+
+def letterboxed(results: dict, fit: Fit) -> dict:
+    original_height, original_width = results.get("ori_shape", results["img"].shape)[:2]
+    width, height = scaled = fit.scaled_size((original_width, original_height))
+    results["img"] = fit.padded(resized(results["img"], scaled))
+    results["img_shape"] = results["img"].shape[:2] if fit.centred else (height, width)
+    results["scale_factor"] = (width / original_width, height / original_height)
+    results["pad_param"] = np.array(fit.padding(scaled), np.float32)
+    return results
 
 
 @TRANSFORMS.register_module()
@@ -28,14 +34,4 @@ class Letterbox(BaseTransform):
         self.img_size, self.square, self.centred = img_size, square, centred
 
     def transform(self, results: dict) -> dict:
-        original_height, original_width = results.get("ori_shape", results["img"].shape)[:2]
-        image = resize(results["img"], self.img_size)
-        height, width = image.shape[:2]
-        rows, columns = (self.img_size - side if self.square else -side % _STRIDE for side in (height, width))
-        top, left = (rows // 2, columns // 2) if self.centred else (0, 0)
-        padding = (top, rows - top, left, columns - left)
-        results["img"] = cv2.copyMakeBorder(image, *padding, cv2.BORDER_CONSTANT, value=(GREY,) * 3)
-        results["img_shape"] = results["img"].shape[:2] if self.centred else (height, width)
-        results["scale_factor"] = (width / original_width, height / original_height)
-        results["pad_param"] = np.array(padding, np.float32)
-        return results
+        return letterboxed(results, Fit(self.img_size, self.img_size, self.square, self.centred))

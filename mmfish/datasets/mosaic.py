@@ -7,7 +7,7 @@ import numpy as np
 from mmcv.transforms import BaseTransform
 from mmdet.structures.bbox import HorizontalBoxes
 
-from mmfish.datasets.letterbox import GREY
+from mmfish.labels.fitting import GREY
 from mmfish.registry import TRANSFORMS
 
 # Where a tile's top-left corner lies from the mosaic's centre, in tile sizes.

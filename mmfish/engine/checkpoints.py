@@ -14,6 +14,7 @@ from torch import Tensor
 from mmfish.compat.checkpoints import read_checkpoint
 from mmfish.errors import InputError
 from mmfish.files import atomic_file
+from mmfish.shipped import find_model
 
 FORMAT = 1
 
@@ -56,7 +57,7 @@ class Checkpoint:
     def read(cls, source: str | Path) -> "Checkpoint":
         source = str(source)
         content = read_checkpoint(
-            _downloaded(source) if source.startswith(("http://", "https://")) else source
+            _downloaded(source) if source.startswith(("http://", "https://")) else find_model(source)
         )
         checkpoint = cls(source, content if "state_dict" in content else {"state_dict": content})
         if not checkpoint.weights:

@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from mmfish.inference.backend import LOWEST_THRESHOLD
 from mmfish.inference.detections import Detections
 from mmfish.inference.torch_backend import TorchBackend
 from mmfish.models.layers import ModulatedDeformConv, SnakeConv
@@ -46,7 +47,7 @@ class Probe:
         self._watch(backend.model)
         self.threshold = backend.threshold if score_thr is None else score_thr
         with torch.enable_grad():
-            sample = backend.predict(image, self.threshold)
+            sample = backend.predict(image, max(self.threshold * 0.999, LOWEST_THRESHOLD))
             found = sample.pred_instances
             hidden = found.labels.new_tensor([backend.classes.index(name) for name in backend.distractors])
             has_area = (found.bboxes[:, 2:] > found.bboxes[:, :2]).all(1)

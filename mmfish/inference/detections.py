@@ -1,10 +1,13 @@
 """What a detector finds in one image."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
+
+if TYPE_CHECKING:
+    import supervision
 
 
 @dataclass(frozen=True, eq=False)
@@ -16,6 +19,10 @@ class Detections:
     labels: np.ndarray  # indices into classes
     classes: Sequence[str]
     image_size: tuple[int, int]  # width, height
+    source: str = ""  # a file's path, or an address without its password
+    frame: int = 0  # the source's own count, from 0
+    time_s: float = 0.0
+    image: np.ndarray | None = field(default=None, repr=False)  # BGR, if it was asked for
 
     @property
     def names(self) -> list[str]:
@@ -26,6 +33,10 @@ class Detections:
 
     def __getitem__(self, which: Any) -> "Detections":
         rows = np.atleast_1d(np.arange(len(self))[which])
-        return Detections(
-            self.boxes[rows], self.scores[rows], self.labels[rows], self.classes, self.image_size
-        )
+        return replace(self, boxes=self.boxes[rows], scores=self.scores[rows], labels=self.labels[rows])
+
+    def to_supervision(self) -> "supervision.Detections":
+        import supervision
+
+        names = {"class_name": np.array(self.names, str)}
+        return supervision.Detections(self.boxes, confidence=self.scores, class_id=self.labels, data=names)

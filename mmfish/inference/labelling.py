@@ -1,7 +1,5 @@
 """SD-YOLOv8's assisted labelling: a model proposes boxes, and a person corrects them."""
 
-import csv
-import io
 import json
 import os
 from collections import Counter
@@ -22,6 +20,7 @@ from mmfish.labels.tree import File, Tree
 from mmfish.labels.types import fold
 from mmfish.labels.writing import UNWRITABLE
 from mmfish.progress import progress
+from mmfish.spreadsheets import csv_bytes
 
 _SUFFIXES = {"voc": ".xml", "labelme": ".json"}
 _LABEL_SUFFIXES = (".xml", ".json", ".txt")
@@ -74,13 +73,10 @@ def _document(image: File, found: Detections, target: Path, data_format: str) ->
 
 
 def _write_review_list(out: Path, proposals: list[Proposal]) -> Path:
-    text = io.StringIO()
-    writer = csv.writer(text)
-    writer.writerow(["image", "label_file", "boxes", "uncertainty"])
-    # Absolute paths: a spreadsheet would run a relative one that starts with "=" as a formula.
-    writer.writerows([row.image, row.label_file, row.boxes, f"{row.uncertainty:.3f}"] for row in proposals)
+    rows = [[row.image, row.label_file, row.boxes, f"{row.uncertainty:.3f}"] for row in proposals]
+    content = csv_bytes([["image", "label_file", "boxes", "uncertainty"], *rows], for_excel=True)
     paths = (out / f"review{number if number > 1 else ''}.csv" for number in count(1))
-    return next(path for path in paths if write_new_file(path, text.getvalue().encode("utf-8-sig")))
+    return next(path for path in paths if write_new_file(path, content))
 
 
 def propose_labels(source: Path, detector: Detector, out: Path, data_format: str) -> Outcome:

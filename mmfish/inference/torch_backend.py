@@ -1,5 +1,6 @@
 """Running a checkpoint with torch."""
 
+import threading
 from pathlib import Path
 from typing import Any
 
@@ -8,22 +9,27 @@ import torch
 from mmdet.datasets.transforms import PackDetInputs
 from mmdet.structures import DetDataSample
 
-from mmfish.datasets import Letterbox
+from mmfish.datasets.letterbox import letterboxed
 from mmfish.engine import devices
 from mmfish.engine.building import build_stored_model
 from mmfish.engine.checkpoints import Checkpoint
 from mmfish.engine.settings import check_setting, nested_dicts
 from mmfish.engine.weights import load_exactly
 from mmfish.errors import InputError
+from mmfish.inference.backend import Found
+from mmfish.labels.fitting import Fit, Size, size_of
 from mmfish.models.fusing import fuse_for_cpu
 
 _UNSCORED_THRESHOLD = 0.25  # for a model that was never validated
-_LOWEST_THRESHOLD = 0.001
 
 
 class TorchBackend:
-    def __init__(self, path: Path, device: str | None, fused: bool = True) -> None:
-        checkpoint = Checkpoint.read(path)
+    name, side_by_side = "torch", 1
+
+    def __init__(
+        self, path: Path, device: str | None, fused: bool = True, img_size: int | None = None
+    ) -> None:
+        self.checkpoint = checkpoint = Checkpoint.read(path)
         if not checkpoint.classes or not checkpoint.model_config:
             raise InputError(f"{path}: was not trained by mmfish, so it does not say which model it is")
         check_setting("img_size", checkpoint.settings.get("img_size"), stride=1)
@@ -40,20 +46,23 @@ class TorchBackend:
         self._head_cfg = head.test_cfg
         steps = nested_dicts(config.get("test_dataloader"))
         tested = next((step for step in steps if step.get("type") == "mmfish.Letterbox"), {"square": False})
-        self._fit = Letterbox(
-            checkpoint.settings["img_size"], tested.get("square", True), tested.get("centred", True)
-        )
+        if img_size and config.get("fixed_img_size") not in (None, img_size):
+            raise InputError(f"{path}: takes only an img_size of {config['fixed_img_size']}")
+        side = img_size or checkpoint.settings["img_size"]
+        self.fit = Fit(side, side, tested.get("square", True), tested.get("centred", True))
+        self._turn = threading.Lock()
         self._pack = PackDetInputs(("ori_shape", "img_shape", "scale_factor", "pad_param"))
 
-    def predict(self, image: np.ndarray, score_thr: float) -> DetDataSample:
-        # NMS is greedy, so leaving out weaker candidates does not change the stronger detections.
-        self._head_cfg["score_thr"] = max(score_thr * 0.999, _LOWEST_THRESHOLD)
-        sample = self._pack(self._fit({"img": image, "ori_shape": image.shape[:2]}))
+    def predict(self, image: np.ndarray, score_thr: float, original: Size | None = None) -> DetDataSample:
+        """``original`` is the size of an image that has been scaled already."""
+        self._head_cfg["score_thr"] = score_thr
+        sample = self._pack(
+            letterboxed({"img": image, "ori_shape": (original or size_of(image))[::-1]}, self.fit)
+        )
         return self.model.test_step({name: [value] for name, value in sample.items()})[0]
 
     @torch.no_grad()
-    def detect(self, image: np.ndarray, score_thr: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Boxes, scores and labels."""
-        found = self.predict(image, score_thr).pred_instances
-        found = found[found.scores >= score_thr].cpu()
+    def detect(self, scaled: np.ndarray, original: Size, score_thr: float, alone: bool) -> Found:
+        with self._turn:  # the threshold is the model's state
+            found = self.predict(scaled, score_thr, original).pred_instances.cpu()
         return found.bboxes.numpy(), found.scores.numpy(), found.labels.numpy()

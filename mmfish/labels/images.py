@@ -14,10 +14,14 @@ import numpy as np
 from PIL import ExifTags, Image, UnidentifiedImageError
 
 from mmfish.errors import InputError
+from mmfish.labels.fitting import Fit, resized, size_of
 from mmfish.labels.jpeg import scan_jpeg
 from mmfish.labels.text import BadFile, read_bytes, read_json
 
 IMAGE_SUFFIXES = frozenset({".jpg", ".jpeg", ".jfif", ".png", ".bmp", ".tif", ".tiff", ".webp"})
+VIDEO_SUFFIXES = frozenset(
+    {".mp4", ".m4v", ".mov", ".avi", ".mkv", ".webm", ".mts", ".m2ts", ".ts", ".mpg", ".mpeg", ".wmv", ".flv"}
+)
 MAX_PIXELS = 150_000_000
 _FORMATS = ("JPEG", "PNG", "BMP", "TIFF", "WEBP")
 _FLIPS = {2: 1, 3: -1, 4: 0, 6: 1, 7: -1, 8: 0}  # OpenCV's code for each EXIF orientation
@@ -109,11 +113,7 @@ def read_image(path: Path, flags: int = cv2.IMREAD_COLOR) -> np.ndarray:
 
 
 def resize(image: np.ndarray, long_side: int) -> np.ndarray:
-    height, width = image.shape[:2]
-    scale = long_side / max(height, width)
-    size = (max(round(width * scale), 1), max(round(height * scale), 1))
-    # Bilinear shrinking skips pixels, and with them the smallest fish.
-    return cv2.resize(image, size, interpolation=cv2.INTER_AREA if scale < 1 else cv2.INTER_LINEAR)
+    return resized(image, Fit(long_side, long_side).scaled_size(size_of(image)))
 
 
 def encode_jpeg(image: np.ndarray) -> bytes:

@@ -87,7 +87,8 @@ def deform_conv2d(
     dtype = torch.promote_types(input.dtype, torch.float32)
     if kernel != "triton":
         offset, weight, mask = offset.to(dtype), weight.to(dtype), None if mask is None else mask.to(dtype)
-    convolve = import_module(_KERNEL_MODULES[kernel]).convolve
+    is_exporting = torch.jit.is_tracing() and torch.onnx.is_in_onnx_export()
+    convolve = import_module("mmfish.ops.onnx_kernel" if is_exporting else _KERNEL_MODULES[kernel]).convolve
     with full_precision(input):
         output = convolve(input if kernel == "triton" else input.to(dtype), offset, mask, weight, geometry)
         if bias is not None:

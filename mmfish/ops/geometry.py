@@ -53,8 +53,9 @@ def checked_geometry(
     if weight.numel() == 0:
         raise ValueError(f"expected a weight with values, got shape {tuple(weight.shape)}")
 
-    batch, channels = input.shape[:2]
-    kernel = (weight.shape[2], weight.shape[3])
+    # While torch traces, sizes are tensors. Those of the batch and the map stay so, and may then vary.
+    batch, channels = input.shape[0], int(input.shape[1])
+    kernel = (int(weight.shape[2]), int(weight.shape[3]))
     height, width = (
         (input.shape[2 + axis] + 2 * padding[axis] - dilation[axis] * (kernel[axis] - 1) - 1) // stride[axis]
         + 1
@@ -63,11 +64,11 @@ def checked_geometry(
     if min(height, width) < 1:
         raise ValueError(f"expected an input no smaller than the kernel {kernel}, got {tuple(input.shape)}")
 
-    groups, remainder = divmod(channels, weight.shape[1])
+    groups, remainder = divmod(channels, int(weight.shape[1]))
     if remainder or not groups or weight.shape[0] % groups:
         raise ValueError(f"a weight of shape {tuple(weight.shape)} does not fit {channels} input channels")
     taps = kernel[0] * kernel[1]
-    offset_groups = max(offset.shape[1] // (2 * taps), 1)
+    offset_groups = max(int(offset.shape[1]) // (2 * taps), 1)
     if channels % offset_groups:
         raise ValueError(
             f"expected input channels divisible by {offset_groups} offset groups, got {channels}"

@@ -1,10 +1,10 @@
 """Tables as CSV, Markdown, LaTeX and plain text. Users' names stay text in each."""
 
-import csv
-import io
 import re
 from collections.abc import Callable, Sequence
+from decimal import Decimal
 
+from mmfish.spreadsheets import csv_bytes
 from mmfish.study.tables import Cell, Figures, Table
 
 _LATEX = {
@@ -40,25 +40,21 @@ def _lines(
 
 
 def as_csv(table: Table) -> bytes:
-    """Each number has a column of its own. The byte-order mark tells Excel that it is UTF-8."""
+    """Each number has a column of its own."""
 
-    def inert(text: str) -> str:
-        return "'" + text if text.lstrip().startswith(("=", "+", "-", "@")) else text
-
-    def value(cell: Cell, part: str) -> str | float | None:
+    def value(cell: Cell, part: str) -> str | Decimal | None:
         if isinstance(cell, str):
-            return inert(cell)
-        return None if (number := cell.parts.get(part)) is None else f"{number:.6g}"
+            return cell
+        return None if (number := cell.parts.get(part)) is None else Decimal(f"{number:.6g}")
 
     fields = [
         (index, part)
         for index in range(len(table.columns))
         for part in {name: None for row in table.rows for name in getattr(row[index], "parts", ())} or [""]
     ]
-    writer = csv.writer(text := io.StringIO())
-    writer.writerow(inert(f"{table.columns[index]} {part}".strip()) for index, part in fields)
-    writer.writerows([value(row[index], part) for index, part in fields] for row in table.rows)
-    return text.getvalue().encode("utf-8-sig", "replace")
+    header = [f"{table.columns[index]} {part}".strip() for index, part in fields]
+    rows = ([value(row[index], part) for index, part in fields] for row in table.rows)
+    return csv_bytes([header, *rows], for_excel=True)
 
 
 def _markdown(text: str) -> str:
