@@ -9,7 +9,21 @@ import warnings
 from collections.abc import Sequence
 
 import mmfish
-from mmfish.cli import config, data, doctor, explain, export, info, label, predict, study, test, train
+from mmfish.cli import (
+    config,
+    count,
+    data,
+    doctor,
+    explain,
+    export,
+    info,
+    label,
+    patrol,
+    predict,
+    study,
+    test,
+    train,
+)
 from mmfish.errors import InputError
 
 _COMMANDS = {
@@ -17,6 +31,8 @@ _COMMANDS = {
     "test": test,
     "predict": predict,
     "export": export,
+    "count": count,
+    "patrol": patrol,
     "study": study,
     "explain": explain,
     "data": data,

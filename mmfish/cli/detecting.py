@@ -3,11 +3,12 @@
 import argparse
 import math
 import signal
+import sys
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from mmfish.cli.shared import quick_start
 from mmfish.errors import InputError
@@ -28,10 +29,10 @@ def at_least_one(text: str) -> int:
     return value
 
 
-def add_model_arguments(parser: argparse.ArgumentParser) -> None:
+def add_model_arguments(parser: argparse.ArgumentParser, required: bool = True) -> None:
     parser.add_argument(
         "--model",
-        required=True,
+        required=required,
         help="a checkpoint, an exported .onnx file, or a name such as sd_yolov8_aquarium",
     )
     parser.add_argument("--score-thr", type=float, help="default: the model's own best-F1 threshold")
@@ -54,11 +55,14 @@ def add_model_arguments(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def add_source_arguments(parser: argparse.ArgumentParser, kinds: str) -> None:
+def add_source_arguments(parser: argparse.ArgumentParser, kinds: str, required: bool = True) -> None:
     parser.add_argument(
-        "source", nargs="+", metavar="SOURCE", help=f"{kinds}, a webcam's number, or rtsp://..."
+        "source",
+        nargs="+" if required else "*",
+        metavar="SOURCE",
+        help=f"{kinds}, a webcam's number, or rtsp://...",
     )
-    add_model_arguments(parser)
+    add_model_arguments(parser, required)
     parser.add_argument(
         "--stride", type=at_least_one, default=1, help="look at every so many frames of a file"
     )
@@ -67,13 +71,12 @@ def add_source_arguments(parser: argparse.ArgumentParser, kinds: str) -> None:
     )
 
 
-def detector_of(args: argparse.Namespace) -> "Detector":
+def detector_of(args: argparse.Namespace, show_distractors: bool) -> "Detector":
     with quick_start():
         from mmfish.inference.detector import Detector
 
         options = {name: getattr(args, name) for name in ("img_size", "tile", "runtime", "bfloat16")}
-        shown = getattr(args, "show_distractors", False)
-        return Detector(args.model, args.score_thr, args.device, shown, **options)
+        return Detector(args.model, args.score_thr, args.device, show_distractors, **options)
 
 
 def files_of(args: argparse.Namespace) -> list[Path] | None:
@@ -89,6 +92,36 @@ def files_of(args: argparse.Namespace) -> list[Path] | None:
     if args.duration:
         raise InputError("--duration is for live sources, and files are read to their end")
     return list(dict.fromkeys(file for source in args.source for file in list_files(source)))
+
+
+def videos_of(args: argparse.Namespace) -> list[Path] | None:
+    from mmfish.inference.sources import is_image
+
+    if (files := files_of(args)) is None:
+        return None
+    if not (videos := [file for file in files if not is_image(file)]):
+        raise InputError(f"{args.source[0]}: holds no video; mmfish predict takes still images")
+    return videos
+
+
+def model_settings(args: argparse.Namespace, detector: "Detector") -> dict[str, Any]:
+    """What decides the detections, for a later run to compare with."""
+    from mmfish.field.folder import fingerprint
+    from mmfish.shipped import find_model
+
+    path = find_model(args.model)
+    sizes = {"img_size": max(detector.backend.fit[:2]), "tile": detector.tile, "stride": args.stride}
+    return {"model": fingerprint(path), "model_name": path.name, "threshold": detector.score_thr, **sizes}
+
+
+class Faults:
+    """Prints each file's fault as it comes, for a command that goes on with the other files."""
+
+    status = 0
+
+    def __call__(self, error: InputError) -> None:
+        self.status = 1
+        print(f"mmfish: error: {error}", file=sys.stderr)
 
 
 @contextmanager

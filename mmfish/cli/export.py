@@ -109,7 +109,9 @@ def run(args: argparse.Namespace) -> None:
         )
     if sample:
         print(f"COCO AP {sample.description}:")
-        before = [_print_scores("float32", form, sample) for form in (backend, *forms)][0]  # noqa: RUF015
+        before = _print_scores("float32", backend, sample)
+        for exported in forms:
+            _print_scores("float32", exported, sample)
     if sample and args.int8:
         model = int8.quantised(model, forms[0], sample.padded_calibration(fit))
         after = [_print_scores("int8", exported, sample) for exported in on_each_runtime(model)]

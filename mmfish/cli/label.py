@@ -25,7 +25,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     from mmfish.inference.labelling import propose_labels
 
-    detector = detector_of(args)
+    detector = detector_of(args, args.show_distractors)
     outcome = propose_labels(args.images, detector, args.out, "labelme" if args.to == "labelme" else "voc")
     print(
         f"{len(outcome.proposals)} images are model-labelled in {args.out}, at confidence "

@@ -1,11 +1,9 @@
 """Find fish in images, videos and live streams."""
 
 import argparse
-import sys
 from pathlib import Path
 
-from mmfish.cli.detecting import add_source_arguments, detector_of, files_of, stopped_like_ctrl_c
-from mmfish.errors import InputError
+from mmfish.cli.detecting import Faults, add_source_arguments, detector_of, files_of, stopped_like_ctrl_c
 from mmfish.files import new_numbered_folder, require_unused
 
 EXAMPLE = "mmfish predict tank.mp4 --model sd_yolov8_aquarium --out found --draw"
@@ -30,14 +28,9 @@ def run(args: argparse.Namespace) -> int:
 
     if args.out:
         require_unused(args.out.expanduser())
-    files, faults = files_of(args), []
-
-    def report(error: InputError) -> None:
-        faults.append(error)
-        print(f"mmfish: error: {error}", file=sys.stderr)
-
+    files, report = files_of(args), Faults()
     total = stated_length(files, args.stride) if files else None
-    detector = detector_of(args)
+    detector = detector_of(args, args.show_distractors)
     frames = file_frames(files, report, args.stride) if files else LiveSource(args.source[0], args.duration)
     out = args.out.expanduser() if args.out else new_numbered_folder(Path("work_dirs"), "predict")
     outputs = Outputs(out, detector.classes, files, args.draw)
@@ -59,4 +52,4 @@ def run(args: argparse.Namespace) -> int:
         print(
             f"Dropped to keep up: {frames.dropped} of {frames.received} frames. Outages: {len(frames.gaps)}."
         )
-    return 1 if faults else 0
+    return report.status

@@ -34,7 +34,8 @@ def _is_usual_c2f(layer: Any) -> bool:
 
 def folded(model: nn.Module) -> nn.Module:
     model = copy.deepcopy(model).to(memory_format=torch.contiguous_format)
-    for parent in list(model.modules()):
+    parents: list[Any] = list(model.modules())
+    for parent in parents:
         if hasattr(parent, "switch_to_deploy"):
             parent.switch_to_deploy()
         for name, layer in list(parent.named_children()):

@@ -38,5 +38,5 @@ class Detections:
     def to_supervision(self) -> "supervision.Detections":
         import supervision
 
-        names = {"class_name": np.array(self.names, str)}
+        names: dict[str, Any] = {"class_name": np.array(self.names, str)}
         return supervision.Detections(self.boxes, confidence=self.scores, class_id=self.labels, data=names)

@@ -121,7 +121,8 @@ class Detector:
         whole = frame.pixels() if len(windows) > 1 else None
         tiles = [whole[y1:y2, x1:x2] for x1, y1, x2, y2 in windows[1:]]  # type: ignore[index]
         scaled = [resized(tile, scaled_size(size_of(tile))) for tile in tiles]
-        return frame, windows, [frame.pixels(scaled_size(size)), *scaled]
+        frame.preview = frame.pixels(scaled_size(size))
+        return frame, windows, [frame.preview, *scaled]
 
     def _detect(self, views: Views, score_thr: float | None, alone: bool) -> tuple[Frame, Detections]:
         frame, windows, pictures = views
@@ -135,11 +136,8 @@ class Detector:
             kept = (scores >= score_thr) & (boxes[:, 2:] > boxes[:, :2]).all(1) & ~np.isin(labels, hidden)
             placed = boxes[kept] + np.array([x1, y1, x1, y1], np.float32)
             parts.append((placed, scores[kept], labels[kept], np.full(len(placed), index)))
-        found = (
-            tiling.merge(*map(np.concatenate, zip(*parts, strict=True)), windows)
-            if parts[1:]
-            else parts[0][:3]
-        )  # type: ignore[call-arg]
+        boxes, scores, labels, view = map(np.concatenate, zip(*parts, strict=True))
+        found = tiling.merge(boxes, scores, labels, view, windows) if parts[1:] else (boxes, scores, labels)
         size = (int(windows[0, 2]), int(windows[0, 3]))
         return frame, Detections(*found, self.classes, size, frame.source, frame.number, frame.time_s)
 

@@ -19,6 +19,7 @@ class Frame:
     number: int = 0
     time_s: float = 0.0
     is_video: bool = False
+    preview: np.ndarray | None = None  # the pixels that a detector scaled it to
 
     @classmethod
     def of(cls, image: Any, number: int = 0) -> "Frame":

@@ -1,6 +1,7 @@
 """Cameras and network streams: always the newest frame, and a new connection after each loss."""
 
 import logging
+import math
 import re
 import threading
 import time
@@ -53,9 +54,7 @@ def _stream_pictures(address: str, name: str) -> Iterator[Any]:
     # Over UDP, lost packets smear the picture.
     options = {"rtsp_transport": "tcp", "analyzeduration": "1000000"}
     try:
-        with av.open(
-            f"{scheme.lower()}://{rest}", options=options, timeout=_TIMEOUT_SECONDS, metadata_errors="replace"
-        ) as container:
+        with av.open(f"{scheme.lower()}://{rest}", options=options, timeout=_TIMEOUT_SECONDS) as container:
             stream = picture_stream(container, name)
             if scheme.lower().startswith("http") and container.duration:
                 raise InputError(f"{name}: is a recording, not a live stream; download it first")
@@ -125,11 +124,11 @@ class LiveSource:
             stop.wait(_RETRY_SECONDS)
 
     def __iter__(self) -> Iterator[Frame]:
-        self.started_at, self._start, stop = time.time(), time.monotonic(), threading.Event()
+        stop, deadline = threading.Event(), self.now() + (self.seconds or math.inf)
         receiver = threading.Thread(target=self._receive, args=(stop,), daemon=True)
         receiver.start()
         try:
-            while self.seconds is None or self.now() < self.seconds:
+            while self.now() < deadline:
                 with self._news:
                     self._news.wait_for(lambda: self._newest is not None, _TICK_SECONDS)
                     frame, self._newest = self._newest, None

@@ -71,9 +71,9 @@ def _openvino(model: bytes, alone: bool, bfloat16: bool) -> Run:
 
     def run(inputs: dict[str, np.ndarray]) -> list[np.ndarray]:
         network, requests = compiled_for(inputs["image"].shape), vars(own)
-        if id(network) not in requests:
-            requests[id(network)] = network.create_infer_request()
-        return list(requests[id(network)].infer(inputs, share_inputs=True).to_tuple())
+        if str(id(network)) not in requests:
+            requests[str(id(network))] = network.create_infer_request()
+        return list(requests[str(id(network))].infer(inputs, share_inputs=True).to_tuple())
 
     return run
 

@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from mmfish.boxes import area, common
 from mmfish.labels.fitting import Size
 
 OVERLAP = 0.2
@@ -25,17 +26,9 @@ def views(size: Size, tile: int) -> np.ndarray:
     return np.array([(0, 0, width, height), *(tiles if len(tiles) > 1 else ())])
 
 
-def _common(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    return np.concatenate([np.maximum(first, second)[..., :2], np.minimum(first, second)[..., 2:]], -1)
-
-
-def _area(boxes: np.ndarray) -> np.ndarray:
-    return (boxes[..., 2:] - boxes[..., :2]).clip(0).prod(-1)
-
-
 def _agreement(box: np.ndarray, window: np.ndarray, others: np.ndarray, windows: np.ndarray) -> np.ndarray:
-    mine, theirs = _area(_common(box, windows)), _area(_common(others, window))
-    shared = _area(_common(box, others))
+    mine, theirs = area(common(box, windows)), area(common(others, window))
+    shared = area(common(box, others))
     return shared / np.maximum(mine + theirs - shared, 1e-9)
 
 
@@ -57,7 +50,7 @@ def merge(
         group, is_free[leader] = [leader], False
         for member in group:  # it grows, along a fish that crosses several borders
             others = np.flatnonzero(is_free & (labels == labels[leader]))
-            others = others[_area(_common(boxes[member], boxes[others])) > 0]
+            others = others[area(common(boxes[member], boxes[others])) > 0]
             agreement = _agreement(boxes[member], seen[member], boxes[others], seen[others])
             for other in others[np.argsort(-agreement)[: (agreement > _SAME_FISH).sum()]]:
                 if view[other] not in view[group]:  # within a view, NMS has told the fish apart

@@ -64,36 +64,48 @@ def _ripple(random: np.random.Generator) -> Shape:
     return [(ring(radius), colour) for radius in (0.5, 0.34, 0.18)]
 
 
-_SHAPES: tuple[Callable[[np.random.Generator], Shape], ...] = (_fish, _dead_fish, _branch, _ripple)
+SHAPES: tuple[Callable[[np.random.Generator], Shape], ...] = (_fish, _dead_fish, _branch, _ripple)
+
+
+def draw_water(random: np.random.Generator, width: int, height: int, span: int = 1) -> np.ndarray:
+    """``span`` is how many pictures it is wide."""
+    water = random.uniform([85, 95, 40], [135, 130, 75])
+    for cells, depth in ((4, 14), (24, 5)):
+        shades = random.normal(0, depth, (cells, cells * span))
+        water = water + cv2.resize(shades, (width, height), interpolation=cv2.INTER_CUBIC)[..., None]
+    return water.clip(0, 255).astype(np.uint8)
+
+
+def placed(shape: Shape, length: float, angle: float, centre: np.ndarray) -> tuple[Shape, np.ndarray]:
+    """In pixels, and with its box's two corners."""
+    turn = length * np.array([[math.cos(angle), math.sin(angle)], [-math.sin(angle), math.cos(angle)]])
+    shape = [(points @ turn + centre, colour) for points, colour in shape]
+    outline = np.concatenate([points for points, _ in shape])
+    return shape, np.stack([outline.min(0), outline.max(0)])
+
+
+def paint(image: np.ndarray, shape: Shape) -> None:
+    for points, colour in shape:
+        sixteenths = ((points - 0.5) * 16).round().astype(np.int32)
+        cv2.fillPoly(image, [sixteenths], colour.tolist(), cv2.LINE_AA, shift=4)
 
 
 def draw_pond(
     random: np.random.Generator, width: int, height: int
 ) -> tuple[np.ndarray, list[tuple[int, list]]]:
     """An image, and each object's class index and (x, y, width, height)."""
-    water = random.uniform([85, 95, 40], [135, 130, 75])
-    for cells, depth in ((4, 14), (24, 5)):
-        water = (
-            water
-            + cv2.resize(random.normal(0, depth, (cells, cells)), (width, height), None, 0, 0, 2)[..., None]
-        )
-    image = water.clip(0, 255).astype(np.uint8)
+    image = draw_water(random, width, height)
     taken = np.zeros((height, width), bool)
     objects = []
     for label in random.choice(len(CLASSES), random.integers(5, 11), p=[0.45, 0.25, 0.15, 0.15]):
         length, angle = random.uniform(0.14, 0.3) * min(width, height), random.uniform(0, 2 * math.pi)
-        turn = length * np.array([[math.cos(angle), math.sin(angle)], [-math.sin(angle), math.cos(angle)]])
         centre = random.uniform(0.7 * length, np.array([width, height]) - 0.7 * length)
-        shape = [(points @ turn + centre, colour) for points, colour in _SHAPES[label](random)]
-        outline = np.concatenate([points for points, _ in shape])
-        low, high = outline.min(0), outline.max(0)
+        shape, (low, high) = placed(SHAPES[label](random), length, angle, centre)
         place = taken[int(low[1]) : int(high[1]), int(low[0]) : int(high[0])]
         if place.mean() > 0.1:
             continue
         place[:] = True
-        for points, colour in shape:
-            sixteenths = ((points - 0.5) * 16).round().astype(np.int32)
-            cv2.fillPoly(image, [sixteenths], colour.tolist(), cv2.LINE_AA, shift=4)
+        paint(image, shape)
         objects.append((int(label), [*low.round(1).tolist(), *(high - low).round(1).tolist()]))
     return (image + random.normal(0, 3, image.shape)).clip(0, 255).astype(np.uint8), objects
 

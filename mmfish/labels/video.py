@@ -1,6 +1,7 @@
 """Video files and their frames, through PyAV."""
 
 from collections.abc import Iterator
+from datetime import datetime, timezone
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -49,9 +50,7 @@ def picture_stream(container: Any, name: str) -> av.VideoStream:
 
 def _open(path: Path) -> Any:
     # A playlist in a video's clothes must not reach the network.
-    return av.open(
-        f"file:{path.absolute()}", options={"protocol_whitelist": "file"}, metadata_errors="replace"
-    )
+    return av.open(f"file:{path.absolute()}", options={"protocol_whitelist": "file"})
 
 
 def stated_frames(path: Path) -> int | None:
@@ -64,6 +63,25 @@ def stated_frames(path: Path) -> int | None:
             )
     except (av.FFmpegError, InputError, TypeError):
         return None
+
+
+def stated_seconds(path: Path) -> float | None:
+    try:
+        with _open(path) as container:
+            return container.duration and container.duration / av.time_base
+    except av.FFmpegError:
+        return None
+
+
+def recorded_at(path: Path) -> float | None:
+    """When the file says that it starts, in Unix time."""
+    try:
+        with _open(path) as container:
+            stated = datetime.fromisoformat(container.metadata["creation_time"].replace("Z", "+00:00"))
+    except (av.FFmpegError, KeyError, ValueError):
+        return None
+    # A camera without a clock writes the start of an epoch.
+    return stated.replace(tzinfo=stated.tzinfo or timezone.utc).timestamp() if stated.year > 1990 else None
 
 
 def _is_cut_short(container: Any, stream: Any, packets: int, end: float) -> bool:

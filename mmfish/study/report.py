@@ -1,12 +1,10 @@
 """A study's report: one HTML page, and its tables and charts as files."""
 
-import base64
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-import jinja2
 import numpy as np
 
 from mmfish.drawing import COLOURS
@@ -14,6 +12,7 @@ from mmfish.figures import charts, tiles
 from mmfish.figures.canvas import as_svg
 from mmfish.files import atomic_file, new_numbered_folder, write_json, write_text
 from mmfish.labels.images import encode_jpeg
+from mmfish.pages import data_uri, render
 from mmfish.progress import progress
 from mmfish.study import writers
 from mmfish.study.results import Row, read_rows
@@ -66,7 +65,7 @@ def _cautions(rows: Sequence[Row]) -> list[str]:
 
 
 def _data_uri(pixels: np.ndarray) -> str:
-    return "data:image/jpeg;base64," + base64.b64encode(encode_jpeg(pixels)).decode()
+    return data_uri(encode_jpeg(pixels))
 
 
 def _gallery(rows: Sequence[Row]) -> dict[str, Any]:
@@ -127,11 +126,9 @@ def write_report(manifest: dict[str, Any], out: Path) -> tuple[Path, str]:
     analyses = {row.name: [result["analysis"] for result in row.results.values()] for row in done}
     drawers = {"training": charts.training_curves, "pr_and_f1": charts.curves_by_row} if done else {}
     curves = {name: as_svg(partial(draw, analyses)) for name, draw in drawers.items()}
-    template = jinja2.Template(
-        Path(__file__).with_name(PAGE).read_text("utf-8"), autoescape=True, trim_blocks=True
-    )
-    page = template.render(
-        manifest=manifest, setting=setting, cautions=cautions, rows=rows, tables=ours, paper=paper,
+    page = render(
+        Path(__file__).with_name(PAGE), title=manifest["title"],
+        setting=setting, cautions=cautions, rows=rows, tables=ours, paper=paper,
         curves=curves, gallery=done and _gallery(done), is_numeric=writers.is_numeric,
         details=[_details(row) for row in progress(done, "drawing", unit="row")],
     )  # fmt: skip

@@ -1,0 +1,1 @@
+"""How many fish a video shows."""

@@ -1,0 +1,1 @@
+"""One stored event for each dead fish that a boat passes."""
