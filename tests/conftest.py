@@ -4,6 +4,7 @@ import pytest
 import torch
 from helpers import TINY, mmfish_cli
 from hypothesis import HealthCheck, settings
+from video_helpers import write_blob_model
 
 from mmfish.labels.ponds import generate_ponds
 
@@ -56,6 +57,22 @@ def trained(ponds, tmp_path_factory):
         *("optim_wrapper.nominal_batch_size=4", "default_hooks.param_scheduler.min_warmup_iters=0"),
         *("train_cfg.val_interval=99", "default_hooks.checkpoint.interval=99"),
     )
-    command = ("train", "sd_yolov8", "--data", ponds, *TINY, "--epochs", 30, "--no-amp", "--work-dir", folder)
+    command = (
+        "train",
+        "sd_yolov8_tuned",
+        "--data",
+        ponds,
+        *TINY,
+        "--epochs",
+        30,
+        "--no-amp",
+        "--work-dir",
+        folder,
+    )
     assert mmfish_cli(*command, "--cfg-options", *hurried) == 0
     return folder / "best.pth"
+
+
+@pytest.fixture(scope="session")
+def blob_model(tmp_path_factory):
+    return write_blob_model(tmp_path_factory.mktemp("models") / "blobs.onnx")

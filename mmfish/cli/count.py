@@ -59,7 +59,8 @@ def run(args: argparse.Namespace) -> int:
             peaks = (
                 f"MaxN {figures['max_n_confirmed']['count']} confirmed, {figures['max_n_raw']['count']} raw"
             )
-            print(f"  {name}: {peaks}; MeanCount {figures['mean_count']:.2f}; {figures['tracks']} tracks")
+            mean = f"MeanCount {figures['mean_count_confirmed']:.2f} confirmed"
+            print(f"  {name}: {peaks}; {mean}; {figures['tracks']} tracks")
         if not found:
             print("  nothing was found" if result["frames"] else "  no frame showed anything")
     print(f"{CAUTION}\nThe report: {out / PAGE}")

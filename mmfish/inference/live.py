@@ -18,6 +18,8 @@ _ADDRESS = re.compile(r"(rtsps?|rtmps?|https?|udp|tcp|srt)://", re.IGNORECASE)
 _WEBCAM = re.compile(r"(?:/dev/video)?([0-9]{1,3})")
 # Some cameras take their password in the path, as in /user=admin_password=secret_channel=1.
 _SECRET = re.compile(r"((?:pass\w*?|pwd|pw|token|key|secret|auth\w*?|sig\w*?)=)[^&]*", re.IGNORECASE)
+# Up to the last @, unless that lies in a query.
+_USER = re.compile(r"^(?![\w.-]+(?::\d+)?/[^@]*\?[^@]*=).*@", re.DOTALL)
 _TIMEOUT_SECONDS, _RETRY_SECONDS, _TICK_SECONDS = 5.0, 1.0, 0.5
 
 
@@ -32,7 +34,7 @@ def is_webcam(source: str) -> bool:
 def redacted(address: str) -> str:
     """Without user and password, which may themselves hold ``@`` and ``/``."""
     scheme, separator, rest = address.partition("://")
-    return _SECRET.sub(r"\1***", scheme + separator + _SECRET.sub(r"\1***", rest).rpartition("@")[2])
+    return scheme + separator + _SECRET.sub(r"\1***", _USER.sub("", rest))
 
 
 def _webcam_pictures(index: int, name: str) -> Iterator[Any]:

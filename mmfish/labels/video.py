@@ -1,7 +1,7 @@
 """Video files and their frames, through PyAV."""
 
 from collections.abc import Iterator
-from datetime import datetime, timezone
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -81,7 +81,7 @@ def recorded_at(path: Path) -> float | None:
     except (av.FFmpegError, KeyError, ValueError):
         return None
     # A camera without a clock writes the start of an epoch.
-    return stated.replace(tzinfo=stated.tzinfo or timezone.utc).timestamp() if stated.year > 1990 else None
+    return stated.replace(tzinfo=stated.tzinfo or UTC).timestamp() if stated.year > 1990 else None
 
 
 def _is_cut_short(container: Any, stream: Any, packets: int, end: float) -> bool:

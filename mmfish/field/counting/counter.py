@@ -1,7 +1,8 @@
 """From one video's detections to its counts."""
 
-from collections import Counter, defaultdict
+from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,11 +16,13 @@ from mmfish.inference.detections import Detections
 from mmfish.inference.frames import Frame
 from mmfish.inference.outputs import HEADER, detection_rows
 
-_CONFIRM_S, _MEMORY_S = 0.2, 1.5
+_CONFIRM_S, _MEMORY_S = 0.2, 1.0
+_BRIDGED_S = 0.15  # a fish that the model misses for no longer was there all the same
+_WAIT_S, _MOST_WAITING = 0.5, 32  # a frame is counted once the next ones have confirmed its tracks
 # Each table's file and header. MOT has none.
 TABLES = {
     "detections.csv": HEADER,
-    "counts.csv": ("frame", "time_s", "class", "count", "confirmed"),
+    "counts.csv": ("frame", "time_s", "class", "raw", "confirmed"),
     "tracks.csv": ("track", "class", "first_frame", "last_frame", "first_s", "last_s"),
     "crossings.csv": ("frame", "time_s", "line", "direction", "track", "class"),
     "zones.csv": ("frame", "time_s", "zone", "class", "count"),
@@ -34,6 +37,12 @@ class Peak(NamedTuple):
 
     def described(self) -> dict[str, Any]:
         return {"count": self.most, "frame": self.found.frame, "time_s": round(self.found.time_s, 3)}
+
+
+class _Waiting(NamedTuple):
+    frame: Frame
+    raw: Detections
+    present: dict[Track, tuple[np.ndarray, float]]  # with its box and score
 
 
 class FishCounter:
@@ -55,7 +64,8 @@ class FishCounter:
         self.peaks: dict[tuple[str, int], Peak] = {}
         self._lines: list[Line] | None = None
         self._scene, self._tracker = Scene(), Tracker(threshold, _CONFIRM_S, _MEMORY_S)
-        self._sums, self._last_s = np.zeros(len(classes)), 0.0
+        self._waiting: deque[_Waiting] = deque()
+        self._sums, self._last_s = {kind: np.zeros(len(classes)) for kind in ("raw", "confirmed")}, 0.0
         self._totals: Counter[tuple] = Counter()
         self._zone_seconds: dict[tuple, float] = defaultdict(float)
 
@@ -66,7 +76,7 @@ class FishCounter:
             self.zones = [zone.as_shares(found.image_size, frame.source) for zone in self.zones]
             self._lines = [Line(line, found.image_size) for line in self.line_regions]
         counts = (found.scores >= self.threshold) & np.isin(found.labels, self.shown)
-        self._scene.update(frame, bool(counts.any()))
+        self._scene.update(frame, found[found.scores >= self.threshold])
         self.coverage.add_frame(found.time_s, self._scene)
         if self._scene.is_black:
             return
@@ -77,26 +87,46 @@ class FishCounter:
         confirmed = [track for track in seen if track.is_confirmed and track.label in self.shown]
         self._note_zones(confirmed, shares, found)
         self._write_mot(confirmed, found)
-        self._note_counts(frame, found[counts], found[sorted(t.row for t in confirmed if counts[t.row])])
+        self._note_presence(seen, _Waiting(frame, found[counts], {}), found)
         self.frames, self._last_s = self.frames + 1, found.time_s
 
-    def _note_counts(self, frame: Frame, raw: Detections, confirmed: Detections) -> None:
-        counts = {}
-        for kind, found in (("raw", raw), ("confirmed", confirmed)):
-            counts[kind] = np.bincount(found.labels, minlength=len(self.classes))
-            for label in self.shown:
-                if counts[kind][label] > self.peaks.get((kind, label), (0,))[0]:
-                    self.peaks[kind, label] = Peak(
-                        int(counts[kind][label]), frame, found[found.labels == label]
-                    )
-        self._sums += counts["raw"]
-        self.curve.add(raw.time_s, counts["raw"])
-        when = raw.frame, round(raw.time_s, 3)
-        rows = [
-            (*when, self.classes[label], *(each[label] for each in counts.values())) for label in self.shown
-        ]
-        self._write("counts.csv", rows)
-        self._write("detections.csv", detection_rows(raw))
+    def _note_peaks(self, kind: str, frame: Frame, found: Detections) -> np.ndarray:
+        counts = np.bincount(found.labels, minlength=len(self.classes))
+        for label in np.flatnonzero(counts).tolist():
+            most = int(counts[label])
+            if kind == "confirmed":  # never more than were detected at once
+                most = min(most, self.peaks.get(("raw", label), (0,))[0])
+            if most > self.peaks.get((kind, label), (0,))[0]:
+                self.peaks[kind, label] = Peak(most, frame, found[found.labels == label][:most])
+        self._sums[kind] += counts
+        return counts
+
+    def _note_presence(self, seen: list[Track], newest: _Waiting, found: Detections) -> None:
+        self.curve.add(found.time_s, self._note_peaks("raw", newest.frame, newest.raw))
+        self._write("detections.csv", detection_rows(newest.raw))
+        for track in seen:
+            newest.present[track] = sighting = found.boxes[track.row], found.scores[track.row]
+            since = track.notes.get("seen_s", track.first_s - 1e-6)
+            track.notes["seen_s"] = found.time_s
+            if since < self._last_s <= since + _BRIDGED_S:
+                for earlier in self._waiting:
+                    if earlier.raw.time_s > since:
+                        earlier.present[track] = sighting
+        self._waiting.append(newest)
+        is_due = found.time_s - self._waiting[0].raw.time_s > _WAIT_S and len(self._waiting) > 3
+        if is_due or len(self._waiting) > _MOST_WAITING:
+            self._count(self._waiting.popleft())
+
+    def _count(self, waiting: _Waiting) -> None:
+        frame, raw, present = waiting
+        tracks = [track for track in present if track.is_confirmed and track.label in self.shown]
+        boxes, scores = (np.array([present[track][part] for track in tracks]) for part in (0, 1))
+        labels = np.array([track.label for track in tracks], int)
+        confirmed = self._note_peaks(
+            "confirmed", frame, replace(raw, boxes=boxes.reshape(-1, 4), scores=scores, labels=labels)
+        )
+        counts, when = np.bincount(raw.labels, minlength=len(self.classes)), (raw.frame, round(raw.time_s, 3))
+        self._write("counts.csv", [(*when, self.classes[at], counts[at], confirmed[at]) for at in self.shown])
 
     def _write_mot(self, tracks: list[Track], found: Detections) -> None:
         boxes, scores = found.boxes.astype(float), found.scores.astype(float).round(4).tolist()
@@ -159,7 +189,8 @@ class FishCounter:
         return {
             "max_n_raw": peak("raw"),
             "max_n_confirmed": peak("confirmed"),
-            "mean_count": self._sums[label] / self.frames,
+            "mean_count_raw": self._sums["raw"][label] / self.frames,
+            "mean_count_confirmed": self._sums["confirmed"][label] / self.frames,
             "tracks": totals["tracks", None, label],
             "crossings": {
                 line.name: {way: totals["crossings", line.name, way, label] for way in line.directions}
@@ -178,6 +209,8 @@ class FishCounter:
 
     def finish(self) -> dict[str, Any]:
         """A video that showed nothing has no classes: it did not show zero fish."""
+        while self._waiting:
+            self._count(self._waiting.popleft())
         self._end(list(self._tracker.tracks.values()))
         self._tracker.tracks.clear()
         return {

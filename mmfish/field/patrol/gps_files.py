@@ -5,7 +5,7 @@ import io
 import operator
 import re
 from collections.abc import Iterator
-from datetime import date, datetime, timezone, tzinfo
+from datetime import UTC, date, datetime, tzinfo
 from functools import reduce
 from pathlib import Path
 from typing import NamedTuple
@@ -117,7 +117,7 @@ def _csv_fixes(text: str, zone: tzinfo | None, day: date) -> Fixes:
             time = " ".join(cells[columns[kind]].strip() for kind in ("date", "time") if kind in columns)
             rows.append(_Row(reader.line_num, time, latitude, longitude))
     is_utc = re.search("utc|gmt", header[columns["time"]], re.IGNORECASE)
-    return _fixes(rows, timezone.utc if is_utc else zone, day)
+    return _fixes(rows, UTC if is_utc else zone, day)
 
 
 def _nmea_fix(fields: list[str]) -> tuple[float, bool, float, float] | None:
@@ -133,9 +133,7 @@ def _nmea_fix(fields: list[str]) -> tuple[float, bool, float, float] | None:
             return None
         stamp, place = fields[1], fields[3:7] if is_dated else fields[2:6]
         day = fields[9] if is_dated else "010100"
-        midnight = datetime(
-            2000 + int(day[4:6]), int(day[2:4]), int(day[:2]), tzinfo=timezone.utc
-        ).timestamp()
+        midnight = datetime(2000 + int(day[4:6]), int(day[2:4]), int(day[:2]), tzinfo=UTC).timestamp()
         seconds = midnight + int(stamp[:2]) * 3600 + int(stamp[2:4]) * 60 + float(stamp[4:])
         return seconds, is_dated, degrees(place[0], place[1], "NS"), degrees(place[2], place[3], "EW")
     except (ValueError, IndexError, KeyError):  # a serial line garbles some sentences
@@ -165,7 +163,7 @@ def read_fixes(path: Path, zone: tzinfo | None, day: date) -> Fixes:
     try:
         content = read_bytes(path, MAX_BYTES)
         if (markup := content.removeprefix(b"\xef\xbb\xbf").lstrip()).startswith(b"<"):
-            return _fixes(list(_gpx_rows(markup)), timezone.utc, day)
+            return _fixes(list(_gpx_rows(markup)), UTC, day)
         if re.search(rb"\$G[A-Z]{4},|\$[A-Z]{2}(RMC|GGA),", content):
             return _nmea_fixes(content)
         return _csv_fixes(read_text(path, MAX_BYTES), zone, day)

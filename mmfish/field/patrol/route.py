@@ -1,7 +1,7 @@
 """Where the boat was at a time of the video's clock."""
 
 from dataclasses import dataclass
-from datetime import datetime, timezone, tzinfo
+from datetime import UTC, datetime, tzinfo
 from pathlib import Path
 
 import numpy as np
@@ -55,7 +55,7 @@ class GpsLog:
 
     def read(self, near: float) -> Route:
         """``near`` is the start of the video, which gives a log without dates its day."""
-        day = datetime.fromtimestamp(near, timezone.utc).date()
+        day = datetime.fromtimestamp(near, UTC).date()
         (seconds, are_dated), places = read_fixes(self.path, self.zone, day)
         has_fix = places.any(1)  # receivers write 0, 0 until they have one
         times, first = np.unique(np.array(seconds)[has_fix] - self.offset_s, return_index=True)

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from datetime import date, datetime, time, timedelta, timezone, tzinfo
+from datetime import UTC, date, datetime, time, timedelta, timezone, tzinfo
 from typing import NamedTuple
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
@@ -38,18 +38,14 @@ def parse_zone(text: str) -> tzinfo:
             ) from error
     offset = re.search(r"([+-])(\d\d?):?(\d\d)?$", text)
     if not offset:
-        return timezone.utc
+        return UTC
     return timezone(int(f"{offset[1]}1") * timedelta(hours=int(offset[2]), minutes=int(offset[3] or 0)))
 
 
 def iso(seconds: float | None) -> str | None:
     if seconds is None:
         return None
-    return (
-        datetime.fromtimestamp(seconds, timezone.utc)
-        .isoformat(timespec="milliseconds")
-        .replace("+00:00", "Z")
-    )
+    return datetime.fromtimestamp(seconds, UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
 
 
 def _is_day_first(matches: Sequence[re.Match]) -> bool | None:

@@ -105,7 +105,7 @@ class Watcher:
 
     def add(self, frame: Frame, found: Detections) -> None:
         """``found`` holds all classes, and weaker detections too."""
-        self._scene.update(frame, bool((found.scores >= self.threshold).any()))
+        self._scene.update(frame, found[found.scores >= self.threshold])
         self.coverage.add_frame(found.time_s, self._scene)
         if not self._scene.is_black:
             self._watched_s += min(max(found.time_s - self._last_s, 0), 1)
