@@ -53,22 +53,18 @@ def finished_run(ponds, tmp_path_factory):
 def trained(ponds, tmp_path_factory):
     """A checkpoint that finds some fish: scores that are equal because they are zero would prove nothing."""
     folder = tmp_path_factory.mktemp("runs") / "trained"
+    quick_norms = (
+        f"model.{part}.norm_cfg.{setting}"
+        for part in ("backbone", "neck", "bbox_head.head_module")
+        for setting in ("type=BN", "eps=0.001", "momentum=0.3")
+    )
     hurried = (
-        *("optim_wrapper.nominal_batch_size=4", "default_hooks.param_scheduler.min_warmup_iters=0"),
+        *("optim_wrapper.nominal_batch_size=10", "default_hooks.param_scheduler.min_warmup_iters=0"),
         *("train_cfg.val_interval=99", "default_hooks.checkpoint.interval=99"),
+        *("train_dataloader.dataset.pipeline.0.plain_epochs=99", *quick_norms),
     )
-    command = (
-        "train",
-        "sd_yolov8_tuned",
-        "--data",
-        ponds,
-        *TINY,
-        "--epochs",
-        30,
-        "--no-amp",
-        "--work-dir",
-        folder,
-    )
+    command = ("train", "sd_yolov8_tuned", "--data", ponds, *TINY, "--batch-size", 10, "--epochs", 70)
+    command += ("--no-amp", "--work-dir", folder)
     assert mmfish_cli(*command, "--cfg-options", *hurried) == 0
     return folder / "best.pth"
 

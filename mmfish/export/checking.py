@@ -13,6 +13,7 @@ from mmfish.labels.fitting import Fit
 from mmfish.labels.ponds import draw_pond
 
 _CANDIDATES = 2000
+_FAR = 2000  # MMYOLO clips boxes to the image, so they are moved this far into a larger one
 _SCORE_TOLERANCE, _PIXEL_TOLERANCE = 2e-3, 0.25
 
 
@@ -26,12 +27,11 @@ def _candidates(model: Any, padded: np.ndarray) -> Found:
     """Every point's box for every class, unclipped."""
     images = model.data_preprocessor({"inputs": [torch.from_numpy(padded).permute(2, 0, 1)]})["inputs"]
     cfg = ConfigDict(score_thr=-1, nms_pre=10**9, multi_label=True)
-    far = 1000  # MMYOLO clips the boxes to the image, so they are moved into the middle of a vast one
-    meta = {"ori_shape": (10**6,) * 2, "scale_factor": (1, 1), "pad_param": (-far,) * 4}
+    meta = {"ori_shape": (10**6,) * 2, "scale_factor": (1, 1), "pad_param": (-_FAR,) * 4}
     found = model.bbox_head.predict_by_feat(
         *model.bbox_head(model.extract_feat(images)), batch_img_metas=[meta], cfg=cfg, with_nms=False
     )[0]
-    return found.bboxes.numpy() - far, found.scores.numpy(), found.labels.numpy()
+    return found.bboxes.numpy() - _FAR, found.scores.numpy(), found.labels.numpy()
 
 
 def _differences(expected: Found, found: Found) -> list[Difference]:
@@ -39,6 +39,8 @@ def _differences(expected: Found, found: Found) -> list[Difference]:
     boxes, scores, labels = expected
     differences = [Difference(abs(scores[0] - found[1].max(initial=0)), 0)]
     for box, score, label in zip(*found, strict=True):
+        if np.abs(box).max() > _FAR:  # as a barely trained YOLOX gives
+            continue
         alike = np.flatnonzero((labels == label) & (np.abs(boxes[:, 0] - box[0]) < 4))
         gaps = np.stack([np.abs(scores[alike] - score), np.abs(boxes[alike] - box).max(1, initial=0)], 1)
         ranks = (gaps / (_SCORE_TOLERANCE, _PIXEL_TOLERANCE)).max(1, initial=0)

@@ -100,14 +100,16 @@ def test_offsets_that_cross_the_border(kernel, runtime, grid_sample):
     padding = (kernel[0] // 2, kernel[1] // 2)
 
     class Layer(torch.nn.Module):
+        convolve = staticmethod(deform_conv2d)
+
         def __init__(self):
             super().__init__()
             self.weight, self.mix = torch.nn.Parameter(torch.randn(4, 3, *kernel)), torch.nn.Conv2d(3, 27, 1)
 
-        def forward(self, image, score_thr, convolve=deform_conv2d):
+        def forward(self, image, score_thr):
             x = image.float().permute(0, 3, 1, 2) / 255
             offset, mask = (12 * self.mix(x)).split([18, 9], 1)
-            y = convolve(
+            y = self.convolve(
                 x, offset, self.weight, padding=padding, mask=mask.sigmoid() if kernel[0] == 3 else None
             )
             return y.flatten(), y.flatten() * score_thr, y.flatten().long()
@@ -116,7 +118,8 @@ def test_offsets_that_cross_the_border(kernel, runtime, grid_sample):
     model = tracing._with_standard_domain(tracing._traced(layer, tracing.Fit(64, 64), grid_sample))
     inputs = {"image": image.numpy(), "score_thr": np.ones(1, np.float32)}
     found = runtimes.load(runtime, model.SerializeToString(), alone=True)(inputs)[0]
-    np.testing.assert_allclose(found, layer(image, 1, reference)[0].detach(), atol=1e-4)
+    layer.convolve = reference
+    np.testing.assert_allclose(found, layer(image, 1)[0].detach(), atol=1e-4)
 
 
 def test_the_sparse_box_branch_equals_the_dense_one_at_every_point():

@@ -52,7 +52,8 @@ LOGS = [
     "time,lat,lon\n2026-05-13T23:59:58Z,-30,114.5\n2026-05-14T00:00:00Z,0,0\n2026-05-14T00:00:02Z,-30.5,115",
     "\ufeffsep=;\r\nDate;Time;Latitude;Longitude\r\n14.05.2026;07:59:58;-30,0;114,5"
     "\r\n;;;\r\n\r\n14.05.26;8:00:02;-30,5;115\r\n",
-    'LON (deg),Lat (deg),Timestamp\r"115,0 E","30,5° S",5/14/2026 8:00:02 AM\r114.5,-30,5/14/2026 7:59:58 AM\r',
+    'LON (deg),Lat (deg),Timestamp\r"115,0 E","30,5° S",5/14/2026 8:00:02 AM'
+    "\r114.5,-30,5/14/2026 7:59:58 AM\r",
     "Time (UTC)\tLATITUDE\tN/S\tLONGITUDE\tE/W\n23:59:58\t30\tS\t114.5\tE\n00:00:02\t30.5\tS\t115\tE\n",
     f"timestamp,lat,lng\n{MIDNIGHT - 2:.0f}000,-30,114.5\n{MIDNIGHT:.0f},,\n{MIDNIGHT + 2},-30.5,115\n",
     "时间,纬度,经度\n2026/5/14 7:59:58,-30,114.5\n2026/5/14 8:00:02,-30.5,115\n",

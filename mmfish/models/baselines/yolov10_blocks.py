@@ -63,7 +63,9 @@ class PSA(nn.Module):
         heads = self.qkv(x).flatten(2).unflatten(1, (-1, 2 * _HEAD_WIDTH))
         # Queries and keys are half as wide as values.
         query, key, value = heads.split([_HEAD_WIDTH // 2, _HEAD_WIDTH // 2, _HEAD_WIDTH], 2)
-        attended = F.scaled_dot_product_attention(query.mT, key.mT, value.mT).mT
+        attended = F.scaled_dot_product_attention(
+            query.transpose(-1, -2), key.transpose(-1, -2), value.transpose(-1, -2)
+        ).transpose(-1, -2)
         return self.project(attended.reshape(x.shape) + self.position(value.reshape(x.shape)))
 
     def forward(self, x: Tensor) -> Tensor:
