@@ -20,6 +20,7 @@ test: install
 	$(VENV)/bin/ruff check .
 	$(VENV)/bin/ruff format --check .
 	$(VENV)/bin/mypy
+	$(VENV)/bin/lint-imports --no-cache
 	$(VENV)/bin/python -m pytest
 
 # The benchmark's peer is Ultralytics, in the interpreter PEER_PYTHON. DATA is a labelled folder.
@@ -29,7 +30,6 @@ test-cuda: install
 	$(VENV)/bin/python -c "import torch, sys; torch.cuda.is_available() or sys.exit('torch finds no GPU')"
 	$(VENV)/bin/python -m pytest -k "cuda or triton"
 	$(BENCHMARK)
-	MMFISH_KERNEL=triton $(BENCHMARK) --only epochs --models sd_yolov8 dd_iyolov8
 
 $(COMPILED)/.installed: pyproject.toml
 	test -x $(COMPILED)/bin/python || $(CONDA) create -y -q -p $(abspath $(COMPILED)) -c conda-forge \

@@ -52,6 +52,7 @@ _TRAINING_PACKAGES = {
     "jinja2",
     "matplotlib",
     "scipy",
+    "filelock",
 }
 
 
@@ -61,7 +62,7 @@ def _parser() -> argparse.ArgumentParser:
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     for name, module in _COMMANDS.items():
         command = commands.add_parser(
-            name, help=module.__doc__, description=module.__doc__, epilog=getattr(module, "EXAMPLE", None)
+            name, help=module.__doc__, description=module.__doc__, epilog=f"example: {module.EXAMPLE}"
         )
         module.add_arguments(command)
         command.set_defaults(run=module.run)

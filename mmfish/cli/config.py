@@ -6,6 +6,8 @@ from pathlib import Path
 from mmfish.engine.config_files import load_config, shipped_names
 from mmfish.files import require_new_file, write_text
 
+EXAMPLE = "mmfish config sd_yolov8 --out mine.py"
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("name", nargs="?", help="a shipped config's name, or a config file")

@@ -3,6 +3,8 @@
 import argparse
 import json
 
+EXAMPLE = "mmfish doctor --device cpu"
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--device", help="the device to check (default: a GPU if there is one)")

@@ -10,6 +10,8 @@ from mmfish.files import atomic_folder, new_numbered_folder, require_unused
 if TYPE_CHECKING:
     from mmfish.explaining.probe import Probe
 
+EXAMPLE = "mmfish explain pond.jpg --model best.pth --out why"
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("image", type=Path)

@@ -9,6 +9,8 @@ from mmfish.cli.shared import add_config_arguments, cfg_options
 from mmfish.engine.config_files import load_config
 from mmfish.errors import InputError
 
+EXAMPLE = "mmfish info sd_yolov8 --num-classes 3 --json"
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_config_arguments(parser)

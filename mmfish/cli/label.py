@@ -6,6 +6,7 @@ from pathlib import Path
 from mmfish.cli.detecting import add_model_arguments, detector_of
 from mmfish.errors import InputError
 
+EXAMPLE = "mmfish label new_images --model best.pth --out new_images"
 _SHOWN = 10
 
 

@@ -11,6 +11,7 @@ from mmfish.errors import InputError
 if TYPE_CHECKING:
     from mmengine.config import Config
 
+EXAMPLE = "mmfish study sd_modules --data my_fish --seeds 3"
 _MOST_SEEDS, _MOST_JOBS = 1000, 64
 
 

@@ -12,6 +12,8 @@ from mmfish.files import require_new_file
 if TYPE_CHECKING:
     from mmengine.config import Config
 
+EXAMPLE = "mmfish test sd_yolov8 best.pth --split val"
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_run_arguments(parser)

@@ -7,6 +7,8 @@ from mmfish.cli.shared import add_run_arguments, build_runner, quick_start, run_
 from mmfish.engine.config_files import is_mmfish_recipe
 from mmfish.errors import InputError
 
+EXAMPLE = "mmfish train sd_yolov8_tuned --data my_fish"
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_run_arguments(parser)

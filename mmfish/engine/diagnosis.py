@@ -12,7 +12,10 @@ from mmfish.compat.stack import has_compiled_mmcv, stack_name
 from mmfish.errors import InputError
 
 _PORTABLE = 'in the mmfish checkout, run: pip install ".[train]"'
-_PACKAGES = ("torch", "torchvision", "mmcv", "mmcv-lite", "mmengine", "mmdet", "mmyolo", "numpy", "numba")
+_PACKAGES = (
+    *("torch", "torchvision", "mmcv", "mmcv-lite", "mmengine", "mmdet", "mmyolo", "numpy", "numba"),
+    *("onnxruntime", "openvino", "nncf", "trackers"),
+)
 _SUPPORTED = {
     "mmcv": "2.0.1",
     "mmcv-lite": "2.0.1",
@@ -44,7 +47,7 @@ def _package_faults(versions: dict[str, str]) -> Iterator[Fault]:
         # The extra would put mmcv-lite over a compiled mmcv.
         pins = " ".join(f"{name}=={_SUPPORTED[name]}" if name in _SUPPORTED else name for name in missing)
         yield Fault(
-            f"not installed: {', '.join(missing)}",
+            f"not installed: {', '.join(missing)}. Only exported models run without them",
             f"pip install {pins}" if has_compiled_mmcv() else _PORTABLE,
         )
     elif find_spec("pkg_resources") is None:

@@ -12,6 +12,7 @@ from mmfish.engine import devices, work_folder
 from mmfish.engine.checkpoints import Checkpoint
 from mmfish.engine.plan import Purpose, named_folder, runs_folder
 from mmfish.errors import InputError
+from mmfish.shipped import find_model
 
 
 def _load_as_data(filename: str, map_location: Any = None) -> dict:
@@ -25,8 +26,10 @@ def stock_runner(cfg: Config, purpose: Purpose) -> Runner:
     CheckpointLoader.register_scheme(["", "http://", "https://"], _load_as_data, force=True)
     if cfg.launcher != "none":
         init_dist(cfg.launcher, **cfg.get("env_cfg", {}).get("dist_cfg", {}))
-    if cfg.get("load_from") and "://" not in cfg.load_from and not Path(cfg.load_from).is_file():
-        raise InputError(f"{cfg.load_from}: no such checkpoint file")
+    if (source := cfg.get("load_from")) and "://" not in source:
+        cfg.load_from = str(find_model(source))
+        if not Path(cfg.load_from).is_file():
+            raise InputError(f"{source}: no such checkpoint file")
     resuming = purpose == "train" and bool(cfg.get("resume"))
     if resuming and named_folder(cfg) is None and not cfg.get("load_from"):
         raise InputError("name the run to resume with --work-dir")

@@ -11,6 +11,7 @@ from mmfish.labels.types import fold
 
 # These lists start at the finest level, so a P2 level shifts them. The top-down path starts at the coarsest.
 _BY_LEVEL = re.compile(r"\b(downsample_layers|bottom_up_layers|cls_preds|reg_preds)\.(\d+)")
+_LEAST_SHARE = 0.2  # a backbone alone is more
 _CLASS_OUTPUT = re.compile(r"cls_preds\.\d+\.2\.")
 
 
@@ -42,7 +43,7 @@ def _layer(name: str) -> str:
 
 
 def transfer(model: nn.Module, checkpoint: Checkpoint, classes: Sequence[str]) -> float:
-    """Load weights of this model, or of one that it adds blocks or a level to, such as YOLOv8n.
+    """Load every layer that fits, of this model or of one with other blocks or levels, such as YOLOv8n.
 
     Returns:
         The share of the model's parameters that was loaded.
@@ -56,7 +57,7 @@ def transfer(model: nn.Module, checkpoint: Checkpoint, classes: Sequence[str]) -
         if name not in state:
             name = name.replace(".conv2.", ".conv2.plain.")  # a bottleneck that has gained snakes
         if name not in state:
-            raise _another_model(checkpoint.source, f"the model has no place for {old_name}")
+            continue
         if name.startswith("backbone.") and tensor.shape != state[name].shape:
             raise _another_model(
                 checkpoint.source, f"{name} is {list(tensor.shape)}, not {list(state[name].shape)}"
@@ -64,6 +65,8 @@ def transfer(model: nn.Module, checkpoint: Checkpoint, classes: Sequence[str]) -
         offsets = name.removesuffix("weight") + "conv_offset.weight"
         if offsets in state and offsets not in weights:
             tensor = 2 * tensor  # a DCN's mask starts at 0.5
+        elif offsets in weights and offsets not in state:
+            tensor = tensor / 2
         if (
             _CLASS_OUTPUT.search(name)
             and len(old_labels) == len(tensor)
@@ -77,6 +80,9 @@ def transfer(model: nn.Module, checkpoint: Checkpoint, classes: Sequence[str]) -
 
     misfits = {_layer(name) for name, tensor in moved.items() if tensor.shape != state[name].shape}
     moved = {name: tensor for name, tensor in moved.items() if _layer(name) not in misfits}
-    model.load_state_dict({**state, **moved})
     sizes = {name: parameter.numel() for name, parameter in model.named_parameters()}
-    return sum(sizes.get(name, 0) for name in moved) / sum(sizes.values())
+    share = sum(sizes.get(name, 0) for name in moved) / sum(sizes.values())
+    if share < _LEAST_SHARE:
+        raise _another_model(checkpoint.source, f"only {share:.0%} of the parameters are in it")
+    model.load_state_dict({**state, **moved})
+    return share

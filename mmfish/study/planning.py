@@ -20,6 +20,7 @@ from mmfish.engine.settings import READING, plain_config
 from mmfish.errors import InputError
 from mmfish.labels import LabelledSet
 from mmfish.progress import progress
+from mmfish.shipped import find_model
 from mmfish.study.catalogue import Design
 from mmfish.study.store import FORMAT, RUNS, RunFolder
 
@@ -56,7 +57,7 @@ def data_digest(labelled: LabelledSet) -> str:
 
 
 def _weights_digest(source: str | None) -> str | None:
-    return source if not source or "://" in source else _file_digest(Path(source).expanduser())
+    return source if not source or "://" in source else _file_digest(find_model(source))
 
 
 class _Readings:

@@ -4,6 +4,7 @@ from pathlib import Path
 import pytest
 from helpers import TINY, mmfish_cli, read_json, refusal
 
+from mmfish import cli
 from mmfish.compat.stack import stack_name
 from mmfish.engine import diagnosis
 
@@ -54,3 +55,9 @@ def test_doctor_names_the_cure(versions, absent, cure, monkeypatch, capsys):
     monkeypatch.setattr(diagnosis, "find_spec", lambda name: None if name == absent else True)
     assert mmfish_cli("doctor") == 1
     assert cure in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("name", cli._COMMANDS)
+def test_each_help_has_an_example_that_parses(name):
+    words = cli._COMMANDS[name].EXAMPLE.split()
+    assert words[:2] == ["mmfish", name] and cli._parser().parse_args(words[1:]).run
