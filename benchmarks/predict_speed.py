@@ -1,6 +1,6 @@
 """From a 1080p video, 5-megapixel photos and an array to boxes, beside Ultralytics, at 640 px.
 
-python benchmarks/predict_speed.py --images FOLDER --p2 SD.onnx DD.onnx --plain YOLOV8N.onnx [--peer-python PYTHON]
+python benchmarks/predict_speed.py --images FOLDER --p2 SD.onnx DD.onnx --plain YOLOV8N.onnx
 
 mmfish runs trained models, since its time depends on what it finds. The peer's networks are untrained, find
 nothing, and so spend no time on NMS. The video pans over the folder's images.
@@ -109,9 +109,8 @@ def main() -> None:
             show("Ultralytics yolov8n on OpenVINO", theirs := peer("yolov8n", export={}, sources=video))
             show(f"mmfish {model.name} --bfloat16", ours(model, bfloat16=True, sources=video), theirs)
         for model in args.p2[:1]:
-            print(
-                f"One image from a cold start, {model.name}: {cold_start(model, sources['loop'], Path(scratch)):.2f} s"
-            )
+            seconds = cold_start(model, sources["loop"], Path(scratch))
+            print(f"One image from a cold start, {model.name}: {seconds:.2f} s")
 
 
 if __name__ == "__main__":

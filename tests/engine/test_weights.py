@@ -54,7 +54,15 @@ def test_class_outputs_follow_their_names():
     assert torch.equal(target, torch.stack([source[2], fresh, source[0]]))
 
 
-@pytest.mark.parametrize("other", [lambda: build_detector("dd_iyolov8"), lambda: stock_yolov8("s")])
+def test_sd_gives_dd_every_layer_that_fits():
+    old, new = disturbed(build_detector("sd_yolov8")), build_detector("dd_iyolov8")
+    assert 0.5 < transfer(new, checkpoint_of(old, ["fish"]), ["dead fish", "branch", "ripple"]) < 0.95
+    deformable, plain = (model.backbone.stage2[1].blocks[0].conv2.conv.weight for model in (old, new))
+    assert torch.equal(plain, deformable / 2)
+    assert torch.equal(new.backbone.stem.bn.running_var, old.backbone.stem.bn.running_var)
+
+
+@pytest.mark.parametrize("other", [lambda: torch.nn.Linear(2, 2), lambda: stock_yolov8("s")])
 def test_another_model_is_refused(other):
     with pytest.raises(InputError, match=r"old\.pth: is a checkpoint of another model"):
         transfer(build_detector("sd_yolov8"), checkpoint_of(other()), ["fish"])
