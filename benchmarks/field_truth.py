@@ -68,16 +68,17 @@ def observe(seed: int, seconds: float, fish: int, panning: bool, detector: Detec
 def count_trial(
     seed: int, seconds: float, detector: Detector | None = None
 ) -> dict[str, tuple[float, float]]:
-    """Each figure as counted, and in truth."""
+    """Each figure as counted, and in truth. There, a fish counts while half of it shows."""
     threshold, gate = (
         detector.score_thr if detector else THRESHOLD,
         parse_regions(["gate=0.45,0,0.45,1"], "line"),
     )
     counter = FishCounter(CLASSES, [FISH], threshold, lambda table, rows: None, gate)
-    counts, paths = [], defaultdict(list)
+    counts, partly, paths = [], [], defaultdict(list)
     for frame, found, truths in observe(seed, seconds, round(1.5 * seconds), False, detector):
         counter.add(frame, found)
         counts.append(len(seen := [truth for truth in truths if truth.visible >= SEEN]))
+        partly.append(sum(truth.visible > 0 for truth in truths))
         for truth in seen:
             paths[truth.identity].append(centre(truth.box)[0] > 0.45 * SIZE[0])
     crossed = Counter(after for path in paths.values() for before, after in pairwise(path) if before != after)
@@ -86,6 +87,7 @@ def count_trial(
         "confirmed MaxN": (fish["max_n_confirmed"]["count"], max(counts)),
         "raw MaxN": (fish["max_n_raw"]["count"], max(counts)),
         "confirmed MeanCount": (fish["mean_count_confirmed"], float(np.mean(counts))),
+        "  against any part": (fish["mean_count_confirmed"], float(np.mean(partly))),
         "raw MeanCount": (fish["mean_count_raw"], float(np.mean(counts))),
         "tracks": (fish["tracks"], len(paths)),
         "rightward crossings": (fish["crossings"]["gate"]["rightward"], crossed[True]),
@@ -126,7 +128,7 @@ def main() -> None:
     parser.add_argument("--model")
     parser.add_argument("--img-size", type=int)
     parser.add_argument("--seeds", type=int, default=8)
-    parser.add_argument("--first-seed", type=int, default=100)
+    parser.add_argument("--first-seed", type=int, default=300)
     parser.add_argument("--seconds", type=float, default=30)
     args = parser.parse_args()
     detector = args.model and Detector(args.model, show_distractors=True, img_size=args.img_size)

@@ -15,6 +15,7 @@ WEAK_SHARE = 0.5  # of the threshold. Weaker detections keep a track going, and 
 _UNITS = 1000  # to a side of the frame, whose size may change
 _FEWEST_HITS = 3
 _SAME_OBJECT = 0.75  # IoU of boxes of two classes
+_SHRUNKEN = 0.85  # the least share of its length that a box keeps from frame to frame
 _FILTER_RATE = 5.0  # the Kalman filter's steps a second; fewer make it smoother
 
 
@@ -37,6 +38,24 @@ class Track:
         return int(self.votes.argmax())
 
 
+class _SteadySize(XCYCWHStateEstimator):
+    """A box shrinks and stalls as its fish swims behind something. The filter should go on with the fish."""
+
+    def clamp_velocity(self, frame_step: float = 1.0) -> None:
+        self.kf.state[6:] = 0
+
+    def bbox_to_measurement(self, bbox: np.ndarray) -> np.ndarray:
+        corners, expected = bbox.tolist(), self.kf.state[:4, 0].tolist()
+        for axis in (0, 1):
+            low, high, middle, length = corners[axis], corners[axis + 2], expected[axis], expected[axis + 2]
+            if high - low < _SHRUNKEN * length:  # then only the edge that lies as expected is the fish's own
+                is_low = abs(middle - length / 2 - low) < abs(middle + length / 2 - high)
+                length *= _SHRUNKEN
+                low, high = (low, low + length) if is_low else (high - length, high)
+            expected[axis], expected[axis + 2] = (low + high) / 2, high - low
+        return np.array(expected)
+
+
 def _one_class_an_object(found: Detections) -> np.ndarray:
     if len(found) < 2 or (found.labels == found.labels[0]).all():
         return np.arange(len(found))
@@ -51,9 +70,10 @@ class Tracker:
         threshold: Detections of this score start tracks.
         confirm_s: A track is confirmed once it has lasted this long, in three frames or more.
         memory_s: How long a track outlasts its last detection.
+        swimming: Whether the fish move by themselves, and so are sought further from where they were.
     """
 
-    def __init__(self, threshold: float, confirm_s: float, memory_s: float) -> None:
+    def __init__(self, threshold: float, confirm_s: float, memory_s: float, swimming: bool) -> None:
         self.threshold, self.confirm_s, self.memory_s = threshold, confirm_s, memory_s
         self.tracks: dict[int, Track] = {}
         self._time = -np.inf
@@ -62,9 +82,9 @@ class Tracker:
             frame_rate=_FILTER_RATE,
             track_activation_threshold=threshold,
             high_conf_det_threshold=threshold,
-            minimum_iou_threshold=0.2,
-            state_estimator_class=XCYCWHStateEstimator,
-            iou=BIoU(0.3),
+            minimum_iou_threshold=0.1 if swimming else 0.2,
+            state_estimator_class=_SteadySize,
+            iou=BIoU(0.5 if swimming else 0.3),
         )
 
     @property

@@ -63,7 +63,7 @@ class FishCounter:
         self.coverage = Coverage(notices_freezing=False)
         self.peaks: dict[tuple[str, int], Peak] = {}
         self._lines: list[Line] | None = None
-        self._scene, self._tracker = Scene(), Tracker(threshold, _CONFIRM_S, _MEMORY_S)
+        self._scene, self._tracker = Scene(), Tracker(threshold, _CONFIRM_S, _MEMORY_S, swimming=True)
         self._waiting: deque[_Waiting] = deque()
         self._sums, self._last_s = {kind: np.zeros(len(classes)) for kind in ("raw", "confirmed")}, 0.0
         self._totals: Counter[tuple] = Counter()

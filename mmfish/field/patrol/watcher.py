@@ -26,6 +26,7 @@ _CONFIRM_S, _MEMORY_S = 0.5, 3.0
 _MAJORITY = 0.6  # of a track's votes. A branch that is taken for a dead fish now and then has less.
 _RECALL_S = 5.0  # of watching, in which a new track at a lost fish's place is that fish
 _RESTART_S = 60.0  # the same, across a restart or an outage
+_NEAR, _SEEN_TOGETHER = 1.5, 4  # in the fish's lengths, and in frames
 _BETTER = 0.02  # in score, for a new picture
 _NOTE_EVERY_S = 1.0
 
@@ -64,6 +65,7 @@ class _Sighting:
     watched_s: float  # when it was last seen, by a clock that stops while nothing is watched
     time_s: float
     is_whole: bool = False  # whether its picture shows it clear of the frame's edge
+    length: float = 0.0  # the most that was seen of it
 
 
 class Watcher:
@@ -78,7 +80,7 @@ class Watcher:
     ) -> None:
         self.log, self.recording, self.label, self.threshold = log, recording, label, threshold
         self.on_event, self.coverage = on_event, Coverage(notices_freezing=True, start_s=start_s)
-        self._scene, self._tracker = Scene(), Tracker(threshold, _CONFIRM_S, _MEMORY_S)
+        self._scene, self._tracker = Scene(), Tracker(threshold, _CONFIRM_S, _MEMORY_S, swimming=False)
         self._sightings: dict[str, _Sighting] = {}
         self._last_seen: dict[str, tuple[float, str]] = {}
         self._resume_s, self._noted_at, self._watched_s, self._last_s = (
@@ -119,6 +121,7 @@ class Watcher:
         for track in sorted(seen, key=lambda track: "sighting" not in track.notes):
             is_clear = found.labels[track.row] == self.label and found.scores[track.row] >= self.threshold
             if "sighting" not in track.notes:
+                self._note_company(track, found.time_s, is_clear)
                 if not (
                     is_clear
                     and track.is_confirmed
@@ -130,6 +133,7 @@ class Watcher:
                 track.notes["sighting"] = sighting
             sighting = self._sightings[track.notes["sighting"].event] = track.notes["sighting"]
             sighting.place, sighting.watched_s, sighting.time_s = track.place, self._watched_s, found.time_s
+            sighting.length = max(sighting.length, _length(track.place))
             if np.isfinite(sighting.score):  # else it belongs to an earlier recording
                 self._last_seen[sighting.event] = found.time_s, _shares(found[track.row])
             if is_clear:
@@ -141,19 +145,24 @@ class Watcher:
             and found.time_s - sighting.time_s < _RESTART_S
         }
 
+    def _note_company(self, track: Track, time_s: float, is_clear: bool) -> None:
+        """Two fish that were in view together, side by side, are not one."""
+        for event, sighting in self._sightings.items():
+            if is_clear and sighting.time_s == time_s and not share_of_smaller(sighting.place, track.place):
+                track.notes[event] = track.notes.get(event, 0) + 1
+
     def _sighting_of(self, track: Track, frame: Frame, fish: Detections) -> _Sighting | None:
         """None for a second box on a fish that has its event."""
         lost = []
         for sighting in self._sightings.values():
             if sighting.time_s == fish.time_s and share_of_smaller(sighting.place, track.place) > 0.6:
                 return None
-            reach = np.sqrt(max(area(sighting.place), area(track.place)))
+            reach = max(sighting.length, _length(sighting.place), _length(track.place))
             distance = np.linalg.norm(centre(sighting.place) - centre(track.place)) / reach
-            if (
-                sighting.time_s <= track.first_s + _CONFIRM_S
-                and sighting.time_s < fish.time_s
-                and distance < 1
-            ):
+            is_another = (
+                sighting.time_s == fish.time_s or track.notes.get(sighting.event, 0) >= _SEEN_TOGETHER
+            )
+            if distance < _NEAR and not is_another:
                 lost.append((distance, sighting))
         if lost:
             return min(lost, key=lambda entry: entry[0])[1]
@@ -188,6 +197,10 @@ class Watcher:
             self.log.note_progress(self.recording, self._resume_s, self.coverage.spans, self._last_seen)
             del self.coverage.spans[:-1]
             self._last_seen, self._noted_at = {}, time.monotonic()
+
+
+def _length(place: np.ndarray) -> float:
+    return float(np.sqrt(area(place)))
 
 
 def _is_whole(box: Sequence[float], fish: Detections) -> bool:
