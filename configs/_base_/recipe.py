@@ -10,6 +10,7 @@ img_size = None  # takes the place of every img_size below; a test defaults to t
 device = None  # a GPU if there is one
 amp = None  # mixed precision if the device gains from it
 fused = True  # on a CPU, convolutions, norms and activations run on mmfish's own kernels
+cuda_graphs = False  # on one GPU, replay the network's steps in place of launching each kernel
 randomness = dict(seed=0)
 train_cfg = dict(type="mmfish.EpochLoop", max_epochs=100, val_interval=1)
 val_cfg = dict(type="ValLoop")

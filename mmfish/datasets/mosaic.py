@@ -1,7 +1,5 @@
 """Mosaic with a random zoom and shift, drawn straight into the network's input."""
 
-from typing import Any
-
 import cv2
 import numpy as np
 from mmcv.transforms import BaseTransform
@@ -35,7 +33,6 @@ class MosaicAffine(BaseTransform):
         max_shift: The shift, as a share of the side.
         plain_epochs: How many of the last epochs show one image and no mosaic. By default a third of
             them, and at most 10.
-        mixup: The chance that a mosaic is blended with a second one (Zhang et al. 2018).
     """
 
     def __init__(
@@ -44,27 +41,25 @@ class MosaicAffine(BaseTransform):
         max_zoom: float = 0.5,
         max_shift: float = 0.1,
         plain_epochs: int | None = None,
-        mixup: float = 0.0,
     ) -> None:
         self.img_size, self.max_zoom, self.max_shift = img_size, max_zoom, max_shift
-        self.plain_epochs, self.mixup = plain_epochs, mixup
+        self.plain_epochs = plain_epochs
 
     def is_mosaic(self, epoch: int, epochs: int | None) -> bool:
         if epochs is None:
             return True
         return epoch < epochs - (min(10, epochs // 3) if self.plain_epochs is None else self.plain_epochs)
 
-    def _draw(self, dataset: Any, first: dict, is_mosaic: bool) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """An image, its boxes and their labels."""
-        side = self.img_size
+    def transform(self, results: dict) -> dict:
+        dataset, side = results.pop("dataset"), self.img_size
         zoom = np.random.uniform(1 - self.max_zoom, 1 + self.max_zoom)
         centre = np.random.uniform(0.5 - self.max_shift, 0.5 + self.max_shift, 2) * side
-        if is_mosaic:
-            infos = [first, *map(dataset.get_data_info, np.random.randint(len(dataset), size=3).tolist())]
+        if self.is_mosaic(results["epoch"], dataset.epochs):
+            infos = [results, *map(dataset.get_data_info, np.random.randint(len(dataset), size=3).tolist())]
             corners = np.random.permutation(_QUADRANTS)
             centre += np.random.uniform(-0.5, 0.5, 2) * side * zoom
         else:
-            infos, corners = [first], np.array([[-0.5, -0.5]])
+            infos, corners = [results], np.array([[-0.5, -0.5]])
 
         canvas = np.full((side, side, 3), GREY, np.uint8)
         placed, labels = [], []
@@ -82,22 +77,11 @@ class MosaicAffine(BaseTransform):
         boxes = whole.clip(0, side)
         sizes = boxes[:, 1] - boxes[:, 0]
         visible = (sizes > 2).all(1) & (sizes.prod(1) > 0.1 * (whole[:, 1] - whole[:, 0]).prod(1))
-        return canvas, boxes[visible].reshape(-1, 4), np.array(labels, np.int64)[visible]
-
-    def transform(self, results: dict) -> dict:
-        dataset = results.pop("dataset")
-        is_mosaic = self.is_mosaic(results["epoch"], dataset.epochs)
-        image, boxes, labels = self._draw(dataset, results, is_mosaic)
-        if is_mosaic and self.mixup and np.random.random() < self.mixup:
-            other = self._draw(dataset, dataset.get_data_info(np.random.randint(len(dataset))), is_mosaic)
-            share = np.random.beta(32, 32)
-            image = cv2.addWeighted(image, share, other[0], 1 - share, 0)
-            boxes, labels = np.concatenate([boxes, other[1]]), np.concatenate([labels, other[2]])
         results.update(
-            img=image,
-            img_shape=image.shape[:2],
-            gt_bboxes=HorizontalBoxes(boxes.astype(np.float32)),
-            gt_bboxes_labels=labels,
-            gt_ignore_flags=np.zeros(len(labels), bool),
+            img=canvas,
+            img_shape=(side, side),
+            gt_bboxes=HorizontalBoxes(boxes[visible].reshape(-1, 4).astype(np.float32)),
+            gt_bboxes_labels=np.array(labels, np.int64)[visible],
+            gt_ignore_flags=np.zeros(visible.sum(), bool),
         )
         return results

@@ -25,15 +25,12 @@ _WARM_UP_STEPS = 2
 
 
 def _differentiable(outputs: Outputs) -> list[Tensor]:
-    return [outputs.logits, *outputs.box_features, *outputs.deep_features]
+    return [outputs.logits, *outputs.box_features]
 
 
 def _holding(outputs: Outputs, tensors: Sequence[Tensor]) -> Outputs:
     """``outputs``, with others in the place of its differentiable tensors."""
-    end = 1 + len(outputs.box_features)
-    return outputs._replace(
-        logits=tensors[0], box_features=list(tensors[1:end]), deep_features=list(tensors[end:])
-    )
+    return outputs._replace(logits=tensors[0], box_features=list(tensors[1:]))
 
 
 class _Recording:

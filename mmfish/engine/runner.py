@@ -29,7 +29,6 @@ from mmfish.engine.cuda_graphs import train_with_graphs
 from mmfish.engine.plan import Plan, Purpose, plan_run
 from mmfish.engine.resuming import image_counts
 from mmfish.engine.settings import nested_dicts, plain_config
-from mmfish.engine.teacher import TaughtLoss
 from mmfish.errors import DivergedError
 from mmfish.files import write_text
 from mmfish.models.fusing import fuse_for_cpu
@@ -100,10 +99,6 @@ class FishRunner(Runner):
 
     def train(self) -> nn.Module:
         with _released_on_failure(self.plan):
-            if teacher := self.cfg.get("teacher"):
-                detector: Any = devices.unwrapped(self.model)
-                with torch.random.fork_rng([]):  # a seed gives the same first weights with and without it
-                    detector.loss = TaughtLoss(detector, **teacher)
             return super().train()
 
     def test(self) -> dict:
@@ -158,7 +153,7 @@ class FishRunner(Runner):
         model = revert_sync_batchnorm(model).to(device).to(memory_format=torch.channels_last)
         if device.type == "cpu" and self.cfg.get("fused", True):
             fuse_for_cpu(model)
-        if device.type == "cuda" and self.cfg.get("fused", True):
+        if device.type == "cuda" and self.cfg.get("cuda_graphs"):
             train_with_graphs(model)
         if not self.distributed:
             return model

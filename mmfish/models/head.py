@@ -27,7 +27,6 @@ class Outputs(NamedTuple):
     box_features: list[Tensor]  # for each level, the input of the box branch's last layer
     priors: Tensor  # [points, 4] as x, y, stride, stride
     levels: list[Level]
-    deep_features: list[Tensor]  # the neck's, at strides 8, 16 and 32, for a teacher
 
 
 def _by_point(level: Tensor) -> Tensor:
@@ -83,7 +82,7 @@ class P2Head(YOLOv8Head):
         sizes = [(x.shape[2], x.shape[3]) for x in features]
         priors = self.prior_generator.grid_priors(sizes, torch.float32, logits.device, with_stride=True)
         levels = [Level(*size, stride) for size, stride in zip(sizes, self.featmap_strides, strict=True)]
-        return Outputs(logits.float(), box_features, torch.cat(priors), levels, list(features[-3:]))
+        return Outputs(logits.float(), box_features, torch.cat(priors), levels)
 
     def _sides(self, outputs: Outputs, points: Tensor) -> Tensor:
         """``[n, 4, reg_max]``: for each side of a point's box, logits over its distance in strides.
@@ -124,7 +123,7 @@ class P2Head(YOLOv8Head):
             return self._losses(outputs, *_labelled_boxes(samples))
 
     def _losses(self, outputs: Outputs, images: Tensor, labels: Tensor, boxes: Tensor) -> dict[str, Tensor]:
-        logits, priors, levels = outputs.logits, outputs.priors, outputs.levels
+        logits, _, priors, levels = outputs
         boxes_at = partial(self._boxes_at, outputs)
         point, box, quality = self.assigner(boxes_at, logits.detach(), levels, images, labels, boxes)
         # The optimiser sums over images, and DDP averages over processes.

@@ -56,6 +56,7 @@ LOGS = [
     "\r114.5,-30,5/14/2026 7:59:58 AM\r",
     "Time (UTC)\tLATITUDE\tN/S\tLONGITUDE\tE/W\n23:59:58\t30\tS\t114.5\tE\n00:00:02\t30.5\tS\t115\tE\n",
     f"timestamp,lat,lng\n{MIDNIGHT - 2:.0f}000,-30,114.5\n{MIDNIGHT:.0f},,\n{MIDNIGHT + 2},-30.5,115\n",
+    "Boat 3; pond B\n\ntime,lat,lon\n7:59:58,-3.0E+01,114.5\n8:00:00,NaN,NaN\n8:00:02,-30.5,115\n",
     "时间,纬度,经度\n2026/5/14 7:59:58,-30,114.5\n2026/5/14 8:00:02,-30.5,115\n",
 ]
 

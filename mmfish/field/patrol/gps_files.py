@@ -19,7 +19,10 @@ from mmfish.labels.text import BadFile, read_bytes, read_text
 
 MAX_BYTES = 256 << 20
 _SENTENCE = re.compile(rb"\$([A-Z]{2}(?:RMC|GGA),[ -#%-)+-~]*)(?:\*([0-9A-Fa-f]{2})|(?=[\r\n]))")
-_DEGREES = re.compile(r"([NSEW]?) ?([+-]?\d+(?:[.,]\d*)?(?:E-\d+)?) ?°? ?([NSEW]?)", re.ASCII)
+_DEGREES = re.compile(r"([NSEW]?) ?([+-]?\d+(?:[.,]\d*)?(?:E[+-]\d+)?) ?°? ?([NSEW]?)", re.ASCII)
+# Some loggers write a title first.
+_HEADING = re.compile(r"^(?=.{0,999}(?:lat|纬度)).{0,999}(?:lon|lng|经度)", re.IGNORECASE | re.MULTILINE)
+_NO_FIX = ("", "nan", "n/a", "na", "null")
 _COLUMNS = {
     "latitude": r"(gps )?lat(itude)?\b.*|纬度.*",
     "longitude": r"(gps )?(lon|lng|long|longitude)\b.*|经度.*",
@@ -93,11 +96,10 @@ def _columns(header: list[str]) -> dict[str, int]:
 
 
 def _csv_fixes(text: str, zone: tzinfo | None, day: date) -> Fixes:
-    text = re.sub(r"\Asep=.", "", text)  # Excel's hint
-    heading = re.search(r"[^\r\n]*\w[^\r\n]*", text)
-    reader = csv.reader(
-        io.StringIO(text, newline=None), delimiter=max(";\t,", key=(heading or [""])[0].count)
-    )
+    heading = _HEADING.search(text)
+    start = heading.start() if heading else 0
+    delimiter = max(";\t,", key=text[start : start + 1000].partition("\n")[0].count)
+    reader = csv.reader(io.StringIO("\n" * text.count("\n", 0, start) + text[start:]), delimiter=delimiter)
     filled = (cells for cells in reader if "".join(cells).strip())
     header, rows = next(filled, []), []
     columns = _columns(header)
@@ -113,7 +115,7 @@ def _csv_fixes(text: str, zone: tzinfo | None, day: date) -> Fixes:
             + (cells[hemispheres.index(letters)] if letters in hemispheres else "")
             for kind, letters in (("latitude", "N/S"), ("longitude", "E/W"))
         )
-        if latitude.strip() and longitude.strip():  # else there was no fix
+        if latitude.strip().lower() not in _NO_FIX and longitude.strip().lower() not in _NO_FIX:
             time = " ".join(cells[columns[kind]].strip() for kind in ("date", "time") if kind in columns)
             rows.append(_Row(reader.line_num, time, latitude, longitude))
     is_utc = re.search("utc|gmt", header[columns["time"]], re.IGNORECASE)
@@ -166,6 +168,6 @@ def read_fixes(path: Path, zone: tzinfo | None, day: date) -> Fixes:
             return _fixes(list(_gpx_rows(markup)), UTC, day)
         if re.search(rb"\$G[A-Z]{4},|\$[A-Z]{2}(RMC|GGA),", content):
             return _nmea_fixes(content)
-        return _csv_fixes(read_text(path, MAX_BYTES), zone, day)
+        return _csv_fixes(re.sub("\r\n?", "\n", read_text(path, MAX_BYTES)), zone, day)
     except (BadFile, csv.Error) as error:
         raise InputError(f"{path}: {error}") from error
