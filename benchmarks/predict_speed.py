@@ -49,9 +49,7 @@ def show(name: str, result: dict[str, Any], peer: dict[str, Any] | None = None) 
         for work in ("video", "photos", "loop")
         if work in result
     ]
-    print(
-        f"{name:44}" + "".join(f"{cell:26}" for cell in cells) + f"{result['megabytes']:.0f} MB", flush=True
-    )
+    print(f"{name:44}" + "".join(f"{cell:26}" for cell in cells), flush=True)
 
 
 def cold_start(model: Path, image: str, scratch: Path) -> float:

@@ -2,7 +2,6 @@
 
 import json
 import os
-import resource
 import sys
 import time
 from collections.abc import Callable, Iterable
@@ -28,7 +27,7 @@ def _peer(model: str, threads: int, export: dict | None = None) -> tuple[Callabl
     network = ultralytics.YOLO(f"{model}.yaml")
     network.model.yaml["nc"] = 7
     network.model = ultralytics.nn.DetectionModel(network.model.yaml, verbose=False).eval()
-    network.model.args, network.model.task = {}, "detect"
+    network.model.args, network.model.task = {"imgsz": 640, "data": None}, "detect"
     if export is not None:
         network = ultralytics.YOLO(
             network.export(format="openvino", imgsz=(384, 640), **export), task="detect"
@@ -53,7 +52,7 @@ def main(peer: bool, sources: dict[str, str], **settings: Any) -> None:
     for name, source in sources.items():
         image = cv2.imread(source) if name == "loop" else None
         figures[name] = _milliseconds(stream(source) if image is None else (call(image) for _ in range(30)))
-    print(json.dumps({**figures, "megabytes": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024}))
+    print(json.dumps(figures))
 
 
 if __name__ == "__main__":

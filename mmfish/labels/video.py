@@ -1,5 +1,6 @@
 """Video files and their frames, through PyAV."""
 
+import os
 from collections.abc import Iterator
 from datetime import UTC, datetime
 from pathlib import Path
@@ -94,7 +95,8 @@ def _is_cut_short(container: Any, stream: Any, packets: int, end: float) -> bool
 
 def _frames(path: Path, container: Any) -> Iterator[Decoded]:
     stream = picture_stream(container, str(path))
-    stream.thread_type = "AUTO"
+    if (os.cpu_count() or 1) > 4:  # threads double its work, and few cores have none to spare
+        stream.thread_type = "AUTO"
     start = float((stream.start_time or 0) * stream.time_base)
     packets = number = damaged = 0
     end = 0.0  # of any stream, since the sound may outlast the picture
