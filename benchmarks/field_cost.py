@@ -56,9 +56,8 @@ def overhead(model: str, scratch: Path, frames: int = 150) -> None:
                 cli.main([command, str(video), "--model", model, "--img-size=640", "--out", out])
             times.append(time.perf_counter() - start)
     for command, times in seconds.items():
-        print(
-            f"{command:8} {1000 * min(times) / frames:5.1f} ms a frame, {min(times) / min(seconds['predict']) - 1:+.1%}"
-        )
+        added = min(times) / min(seconds["predict"]) - 1
+        print(f"{command:8} {1000 * min(times) / frames:5.1f} ms a frame, {added:+.1%}")
 
 
 def hour(model: str, scratch: Path) -> None:

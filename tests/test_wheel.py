@@ -14,5 +14,8 @@ def test_the_wheel_holds_the_whole_package_and_starts_without_any_other(tmp_path
 
     configs = {"configs" / path for path in sources(ROOT / "configs")}
     assert sources(site / "mmfish") == sources(ROOT / "mmfish") | configs
+    assert (site / "mmfish/weights/sd_yolov8_aquarium.pth").exists() and (
+        site / "mmfish/pages/base.html"
+    ).exists()
     code = f"import site, sys; site.addsitedir({str(site)!r}); print(sys.meta_path); import mmfish"
     assert "MmfishExtensionFinder" in finish(start(sys.executable, "-S", "-c", code))

@@ -1,4 +1,4 @@
-"""A checkpoint to give to others: in half precision, without the state to resume from or the data's path."""
+"""A checkpoint to give to others: in half precision, without the state to resume from or local paths."""
 
 import argparse
 from pathlib import Path
@@ -11,8 +11,10 @@ def slim(source: Path, target: Path) -> None:
     require_new_file(target)
     checkpoint = Checkpoint.read(source)
     meta, record = checkpoint.content["meta"], checkpoint.record
-    meta["cfg"] = meta["cfg"].replace(repr(record["settings"]["data"]), "None")
-    record["settings"]["data"] = record["config"]["data"] = record["made_splits"] = None
+    for key in ("data", "load_from"):
+        meta["cfg"] = meta["cfg"].replace(repr(record["config"].get(key)), "None")
+        record["config"][key] = None
+    record["settings"]["data"] = record["made_splits"] = None
     record["config"].pop("work_dir", None)
     # A norm's variance may lie outside float16's range.
     weights = {name: value.half() if value.ndim > 1 else value for name, value in checkpoint.weights.items()}

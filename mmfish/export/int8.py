@@ -16,7 +16,7 @@ from mmfish.export.tracing import with_record
 from mmfish.inference.exported import ExportedBackend, feed
 from mmfish.inference.runtimes import refuse_telemetry
 
-_DELICATE = ("conv_offset", "snake_", "spatial", "channel_conv", "lska", "/attn")
+_DELICATE = ("/stem/", "conv_offset", "snake_", "spatial", "channel_conv", "lska", "/attn")
 # Not the arithmetic on shapes, or that of attention.
 _PLAIN_JOINT = re.compile(r"^/(backbone|neck)/.*(Concat(_\d+)?|Resize|MaxPool|blocks\.\d+/Add)$")
 

@@ -76,4 +76,4 @@ def test_a_test_draws_its_figures(trained):
     assert mmfish_cli("test", "sd_yolov8", trained, "--work-dir", "out") == 0
     names = {path.name for path in Path("out/figures").iterdir()}
     assert {"training.png", "pr_and_f1.png", "confusion_matrix.png", "misses.png"} <= names
-    assert [at["epoch"] for at in read_json("out/analysis.json")["history"]] == list(range(1, 31))
+    assert [at["epoch"] for at in read_json("out/analysis.json")["history"]] == list(range(1, 71))

@@ -60,12 +60,11 @@ class PSA(nn.Module):
         self.feed_forward = nn.Sequential(pointwise(half, 2 * half), pointwise(2 * half, half, None))
 
     def _attend(self, x: Tensor) -> Tensor:
-        heads = self.qkv(x).flatten(2).unflatten(1, (-1, 2 * _HEAD_WIDTH))
+        heads = self.qkv(x).reshape(x.shape[0], -1, 2 * _HEAD_WIDTH, x.shape[2] * x.shape[3])
         # Queries and keys are half as wide as values.
         query, key, value = heads.split([_HEAD_WIDTH // 2, _HEAD_WIDTH // 2, _HEAD_WIDTH], 2)
-        attended = F.scaled_dot_product_attention(
-            query.transpose(-1, -2), key.transpose(-1, -2), value.transpose(-1, -2)
-        ).transpose(-1, -2)
+        # Written out, since torch 2.0 cannot export its fused attention.
+        attended = value @ (key.transpose(2, 3) @ (query * (_HEAD_WIDTH // 2) ** -0.5)).softmax(2)
         return self.project(attended.reshape(x.shape) + self.position(value.reshape(x.shape)))
 
     def forward(self, x: Tensor) -> Tensor:

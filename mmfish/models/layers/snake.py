@@ -63,9 +63,8 @@ class SnakeConv(nn.Module):
             # Channels first: torch's norms are slow on so few channels otherwise.
             steps = raw_steps.to(self.running_sums.dtype, memory_format=torch.contiguous_format).contiguous()
             steps = self.step_norm(steps).tanh()
-            offset = (
-                self.running_sums.t().expand(len(x), -1, -1).bmm(steps.flatten(2)).unflatten(2, x.shape[2:])
-            )
+            offset = self.running_sums.t().expand(len(x), -1, -1).bmm(steps.flatten(2))
+            offset = offset.reshape(len(x), -1, x.shape[2], x.shape[3])
         return self.conv(x, offset)
 
 
