@@ -87,8 +87,7 @@ def run(args: argparse.Namespace) -> None:
     require_new_file(out)
     with quick_start():
         from mmfish.export import checking, int8, tracing
-        from mmfish.inference.exported import ExportedBackend
-        from mmfish.inference.runtimes import installed_runtimes
+        from mmfish.inference.exported import ExportedBackend, usable_runtimes
         from mmfish.inference.torch_backend import TorchBackend
 
     if args.int8:
@@ -100,7 +99,9 @@ def run(args: argparse.Namespace) -> None:
     sample = _sample(args, backend)
 
     def on_each_runtime(model: bytes) -> list[ExportedBackend]:
-        return [ExportedBackend(model, args.model, name) for name in installed_runtimes() or [None]]  # type: ignore[list-item]
+        first = ExportedBackend(model, args.model)
+        others = [name for name in usable_runtimes(first.record) if name != first.name]
+        return [first, *(ExportedBackend(model, args.model, name) for name in others)]
 
     for exported in (forms := on_each_runtime(model)):
         worst = checking.check_export(backend.model, exported, args.model)

@@ -82,5 +82,6 @@ def to_onnx(backend: TorchBackend, fit: Fit, grid_sample: bool) -> bytes:
         "threshold": backend.threshold,
         "input": fit._asdict(),
         "precision": "float32",
+        "grid_sample": any(node.op_type == "GridSample" for node in graph.graph.node),
     }
     return with_record(graph, record)

@@ -55,6 +55,12 @@ def read_record(model: bytes, source: str) -> dict[str, Any]:
     raise InputError(f"{source}: its classes, input size or threshold are damaged; export it again")
 
 
+def usable_runtimes(record: dict[str, Any], bfloat16: bool = False) -> list[str]:
+    """The fastest first. OpenVINO 2026.5 gives wrong values for GridSample on a CPU with AVX2 alone."""
+    installed = runtimes.installed_runtimes(record.get("precision") == "float32" and not bfloat16)
+    return [name for name in installed if name != "openvino" or not record.get("grid_sample")]
+
+
 def read_model(path: Path) -> bytes:
     try:
         return read_bytes(path)
@@ -79,7 +85,9 @@ class ExportedBackend:
             raise InputError(f"{source}: takes only {self.fit.width}x{self.fit.height}; export it again")
         if img_size:
             self.fit = self.fit._replace(width=img_size, height=img_size)
-        installed = runtimes.installed_runtimes(record.get("precision") == "float32" and not bfloat16)
+        installed = usable_runtimes(record, bfloat16)
+        if runtime == "openvino" and record.get("grid_sample"):
+            raise InputError(f"{source}: OpenVINO can compute it wrongly; export it without --grid-sample")
         if runtime not in (None, *runtimes.RUNTIMES):
             raise InputError(f"the runtime must be one of {', '.join(runtimes.RUNTIMES)}, not '{runtime}'")
         if not installed or runtime not in (None, *installed):

@@ -170,8 +170,11 @@ def test_a_stop_keeps_what_was_found(blob_model, stop):
     video = blob_video("v.mp4", swimming, 50).read_bytes()
     for number in range(400):
         Path(f"v{number}.mp4").write_bytes(video)
+    # A shell's background job inherits an ignored SIGINT.
+    script = "import runpy, signal; signal.signal(2, signal.default_int_handler)"
+    script += "; runpy.run_module('mmfish', run_name='__main__')"
     process = start(
-        sys.executable, "-m", "mmfish", "predict", "v*.mp4", "--model", blob_model, "--out", "out", "--draw"
+        sys.executable, "-c", script, "predict", "v*.mp4", "--model", blob_model, "--out", "out", "--draw"
     )
     wait_until(lambda: len(list(Path("out/drawn").glob("*"))) > 1)
     process.send_signal(stop)
@@ -213,3 +216,10 @@ def test_a_bad_model_file_is_named(damage, message, capsys):
     damage(write_blob_model("m.onnx"))
     line = refusal(capsys, "predict", "a.png", "--model", "m.onnx", "--out", "out")
     assert "m.onnx" in line and message in line and not Path("out").exists()
+
+
+def test_grid_sample_never_runs_on_openvino():
+    model = write_blob_model("m.onnx", grid_sample=True, precision="int8")
+    assert mmfish.Detector(model).backend.name == "onnxruntime"
+    with pytest.raises(InputError, match="without --grid-sample"):
+        mmfish.Detector(model, runtime="openvino")
