@@ -143,9 +143,6 @@ class GraphedLoss:
         return images.shape, torch.is_grad_enabled(), torch.is_autocast_enabled("cuda"), modes
 
     def __call__(self, images: Tensor, samples: Any) -> dict[str, Tensor]:
-        return self.model.bbox_head.loss_of_outputs(self.outputs(images), samples)
-
-    def outputs(self, images: Tensor) -> Outputs:
         if self._state is None:
             self._layers, self._parameters = list(self.model.modules()), list(self.model.parameters())
             self._state = self._state_now(images)
@@ -153,9 +150,9 @@ class GraphedLoss:
                 recording.record()
                 self.recording = recording
         if self.recording is None or self._state != self._state_now(images):
-            return self.model.bbox_head.outputs(self.model.extract_feat(images))
+            return YOLODetector.loss(self.model, images, samples)
         replayed = _Replay.apply(images.detach().requires_grad_(), self.recording)
-        return _holding(self.recording.outputs, replayed)
+        return self.model.bbox_head.loss_of_outputs(_holding(self.recording.outputs, replayed), samples)
 
 
 def train_with_graphs(model: Any) -> None:
