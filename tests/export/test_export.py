@@ -181,7 +181,7 @@ def test_int8_keeps_its_score_and_prints_both(trained, exported, capsys):
     expected = float(scores[0][3])
     assert expected > 0.05
     for precision, _, _, value, *_ in scores:
-        assert float(value) == pytest.approx(expected, abs=0.1 if precision == "int8" else 0.002)
+        assert float(value) == pytest.approx(expected, abs=0.05 if precision == "int8" else 0.002)
     assert Path("int8.onnx").stat().st_size < 0.55 * exported.stat().st_size
     quantised = {
         node.input[0] for node in onnx.load("int8.onnx").graph.node if node.op_type == "QuantizeLinear"
