@@ -10,7 +10,7 @@ install: $(VENV)/.installed
 
 $(VENV)/.installed: pyproject.toml
 	test -x $(VENV)/bin/python || $(PYTHON) -m venv $(VENV)
-	$(VENV)/bin/python -m pip install --only-binary :all: -e ".[train,int8,field,dev]"
+	$(VENV)/bin/python -m pip install --only-binary :all: -e ".[train,teacher,int8,field,dev]"
 	touch $@
 
 demo: install

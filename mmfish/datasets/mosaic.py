@@ -1,6 +1,6 @@
 """Mosaic with a random zoom and shift, drawn straight into the network's input."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
@@ -13,6 +13,14 @@ from mmfish.registry import TRANSFORMS
 
 # Where a tile's top-left corner lies from the mosaic's centre, in tile sizes.
 _QUADRANTS = np.array([[-1, -1], [0, -1], [-1, 0], [0, 0]])
+
+
+class Piece(NamedTuple):
+    """A part of an image, drawn on a mosaic. Both boxes are in the mosaic's pixels, and may jut out."""
+
+    image: int
+    whole: np.ndarray
+    shown: np.ndarray
 
 
 def _paste(canvas: np.ndarray, tile: np.ndarray, origin: np.ndarray, zoom: float) -> None:
@@ -35,18 +43,22 @@ def _objects(info: dict) -> tuple[np.ndarray, np.ndarray]:
 
 def _with_pasted(
     canvas: np.ndarray, boxes: np.ndarray, labels: np.ndarray, dataset: Any, count: int
-) -> tuple[np.ndarray, np.ndarray]:
+) -> tuple[np.ndarray, np.ndarray, list[Piece]]:
+    pieces = []
     for info in map(dataset.get_data_info, np.random.randint(len(dataset), size=count).tolist()):
         source, (points, kinds) = dataset.scaled_image(info, len(canvas)), _objects(info)
         objects = (points * source.shape[1::-1] / (info["width"], info["height"])).reshape(-1, 4)
-        gained, which = paste_object(canvas, boxes, source, objects)
+        gained, which, patches = paste_object(canvas, boxes, source, objects)
         boxes, labels = np.concatenate([boxes, gained]), np.concatenate([labels, kinds[which]])
-    return boxes, labels
+        pieces += [Piece(info["sample_idx"], *patch) for patch in patches]
+    return boxes, labels, pieces
 
 
 @TRANSFORMS.register_module()
 class MosaicAffine(BaseTransform):
     """The first step of a ``FishDataset``'s training pipeline: it loads the images and their boxes too.
+
+    It leaves what it drew, from the bottom to the top, under the key ``pieces``.
 
     Args:
         img_size: The side of the output.
@@ -85,12 +97,14 @@ class MosaicAffine(BaseTransform):
             infos, corners = [results], np.array([[-0.5, -0.5]])
 
         canvas = np.full((side, side, 3), GREY, np.uint8)
-        placed, kinds = [], []
+        placed, kinds, pieces = [], [], []
         for info, corner in zip(infos, corners, strict=True):
             tile = dataset.scaled_image(info, side)
             size = np.array(tile.shape[1::-1]) * zoom
             origin = centre + corner * size
             _paste(canvas, tile, origin, zoom)
+            frame = np.concatenate([origin, origin + size])
+            pieces.append(Piece(info["sample_idx"], frame, frame))
             points, labels = _objects(info)
             placed.append(points * size / (info["width"], info["height"]) + origin)
             kinds.append(labels)
@@ -101,9 +115,11 @@ class MosaicAffine(BaseTransform):
         visible = (sizes > 2).all(1) & (sizes.prod(1) > 0.1 * (whole[:, 1] - whole[:, 0]).prod(1))
         boxes, labels = boxes[visible].reshape(-1, 4), np.concatenate(kinds)[visible]
         if is_mosaic and self.pasted:
-            boxes, labels = _with_pasted(canvas, boxes, labels, dataset, self.pasted)
+            boxes, labels, patches = _with_pasted(canvas, boxes, labels, dataset, self.pasted)
+            pieces += patches
         results.update(
             img=canvas,
+            pieces=pieces,
             img_shape=(side, side),
             gt_bboxes=HorizontalBoxes(boxes.astype(np.float32)),
             gt_bboxes_labels=labels,

@@ -12,13 +12,14 @@ _SMALLEST_SIDE = 4
 
 def paste_object(
     canvas: np.ndarray, present: np.ndarray, source: np.ndarray, objects: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
+) -> tuple[np.ndarray, np.ndarray, list[tuple]]:
     """Draw one of ``source``'s ``objects`` on ``canvas``, unless it would hide one of the boxes ``present``.
 
     Returns:
-        The boxes that ``canvas`` has gained, and which of ``objects`` they are.
+        The boxes that ``canvas`` has gained, and which of ``objects`` they are. Then a list with the patch,
+        if one was drawn: where all of ``source`` would lie, and where the part of it lies.
     """
-    nothing = np.empty((0, 4)), np.empty(0, int)
+    nothing: tuple = np.empty((0, 4)), np.empty(0, int), []
     if not len(objects):
         return nothing
     low, high = objects[np.random.randint(len(objects))].reshape(2, 2)
@@ -34,4 +35,5 @@ def paste_object(
     canvas[place[1] : place[3], place[0] : place[2]] = source[y1:y2, x1:x2]
     parts = common(objects, cut.flatten())
     shown = np.flatnonzero(area(parts) > _LEAST_SHOWN * area(objects))
-    return parts[shown] + shift, shown
+    whole = np.array([0, 0, *source.shape[1::-1]])
+    return parts[shown] + shift, shown, [(whole + shift, place)]

@@ -10,7 +10,7 @@ import torch
 from mmengine.config import Config
 from mmengine.dist import get_world_size
 
-from mmfish.engine import devices, pretrained, work_folder
+from mmfish.engine import devices, pretrained, teacher, work_folder
 from mmfish.engine.checkpoints import Checkpoint
 from mmfish.engine.data import RunData, load_data
 from mmfish.engine.resuming import check_same_run, resumed_settings
@@ -204,6 +204,8 @@ def plan_run(cfg: Config, purpose: Purpose) -> Plan:
             f"{labelled.root}: supplies the classes ({', '.join(classes)}); leave num_classes out"
         )
     apply_class_count(cfg, len(classes))
+    if purpose == "train":
+        teacher.attach(cfg)
     if resumed:
         check_same_run(resumed, cfg, labelled)
 

@@ -37,6 +37,7 @@ def image_counts(labelled: LabelledSet) -> dict[str, int]:
 def _recipe(config: dict[str, Any]) -> dict[str, Any]:
     return {
         "model": {"_scope_": "mmyolo", **config["model"]},  # as a run's own config.py spells it
+        "teacher": config.get("teacher"),
         "optim_wrapper": config["optim_wrapper"],
         "param_scheduler": config.get("param_scheduler"),
         "default_hooks.param_scheduler": config["default_hooks"].get("param_scheduler"),

@@ -13,7 +13,7 @@ def test_the_gained_boxes_lie_on_their_objects_and_hide_little(seed):
     source, canvas = np.full((40, 64, 3), 9, np.uint8), np.zeros((64, 64, 3), np.uint8)
     for shade, (x1, y1, x2, y2) in enumerate(objects.astype(int), 1):
         source[y1:y2, x1:x2] = shade
-    boxes, which = paste_object(canvas, np.array([[20.0, 20, 40, 40]]), source, objects)
+    boxes, which, _ = paste_object(canvas, np.array([[20.0, 20, 40, 40]]), source, objects)
     assert (canvas[20:40, 20:40] > 0).mean() <= 0.3
     assert bool(len(boxes)) == canvas.any()
     for index, (x1, y1, x2, y2) in enumerate(objects):
