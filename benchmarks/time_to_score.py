@@ -1,18 +1,21 @@
-"""Wall time and COCO AP of YOLOv8n from scratch: Ultralytics' recipes beside short runs of the tuned one.
+"""How long YOLOv8n takes from scratch to reach the COCO AP of Ultralytics' default recipe.
 
-python benchmarks/time_to_score.py --data FOLDER --peer-python PYTHON [--epochs 10 30] [--seeds 3]
+python benchmarks/time_to_score.py --data FOLDER --peer-python PYTHON
 
-Times count from the start of the process. Neither side validates until its last epoch.
+First the peer trains with its defaults. Then mmfish tries ever more epochs, until the mean over its seeds
+reaches both of the peer's scores. Last, the peer's quicker recipes get about 2.5 times as long as that took.
+Times count from the start of the process, and neither side validates until its last epoch.
 """
 
 import argparse
 import json
+import math
 import subprocess
 import sys
 import tempfile
 import time
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -22,26 +25,34 @@ from run import as_yolo_folder, describe_machine
 from mmfish.evaluation import ImageResult, score_detections
 from mmfish.labels import read_labels
 
-PEER_RECIPES: dict[str, dict[str, Any]] = {
-    "default": {},
-    "nbs16": {"nbs": 16},
-    "musgd": {"nbs": 16, "optimizer": "MuSGD"},
+QUICKER_RECIPES: dict[str, dict[str, Any]] = {
+    "nbs=16": {"nbs": 16, "cache": "ram"},
+    "nbs=16, MuSGD": {"nbs": 16, "cache": "ram", "optimizer": "MuSGD"},
 }
+_PEERS_ALLOWANCE = 2.5
 
 
-def show(name: str, seconds: float, scores: dict[str, Any]) -> None:
-    print(
-        f"{name:40}{seconds:7.0f} s {100 * scores['mAP50']:5.1f} / {100 * scores['mAP50_95']:.1f}", flush=True
-    )
+class Result(NamedTuple):
+    seconds: float
+    map50: float
+    map50_95: float
+
+    def reaches(self, goal: "Result") -> bool:
+        return self.map50 >= goal.map50 and self.map50_95 >= goal.map50_95
+
+    def shown(self, name: str) -> "Result":
+        print(
+            f"{name:44}{self.seconds:7.0f} s {100 * self.map50:5.1f} / {100 * self.map50_95:.1f}", flush=True
+        )
+        return self
 
 
-def run_peer(args: argparse.Namespace, data: Path, recipe: str) -> None:
+def run_peer(args: argparse.Namespace, data: Path, **recipe: Any) -> Result:
     labelled = read_labels(data)
     images, results = labelled.splits["val"], []
     run = run_contender(
         args.peer_python, "peer_scored.py", data=str(data), images=[str(image.path) for image in images],
-        threads=torch.get_num_threads(), device=args.device, img_size=args.img_size, epochs=args.peer_epochs,
-        **PEER_RECIPES[recipe],
+        threads=torch.get_num_threads(), device=args.device, img_size=args.img_size, **recipe,
     )  # fmt: skip
     for image, rows in zip(images, run["found"], strict=True):
         found = np.reshape(rows, (-1, 6))
@@ -51,37 +62,39 @@ def run_peer(args: argparse.Namespace, data: Path, recipe: str) -> None:
             ImageResult(found[:, :4], found[:, 4], found[:, 5].astype(int), truths, labels, 0 * labels)
         )
     scores = score_detections(results, labelled.classes, [])
-    show(f"Ultralytics, {recipe}, {args.peer_epochs} epochs", run["finished_at"] - run["started_at"], scores)
+    return Result(run["finished_at"] - run["started_at"], scores["mAP50"], scores["mAP50_95"])
 
 
-def run_ours(args: argparse.Namespace, data: Path, epochs: int, seed: int) -> None:
+def run_ours(args: argparse.Namespace, data: Path, epochs: int, seed: int) -> Result:
+    flags = {"data": data, "img-size": args.img_size, "epochs": epochs, "seed": seed, "device": args.device}
     with tempfile.TemporaryDirectory() as folder:
-        flags = {
-            "data": data,
-            "img-size": args.img_size,
-            "epochs": epochs,
-            "seed": seed,
-            "device": args.device,
-        }
         command = [sys.executable, "-m", "mmfish", "train", "yolov8n_tuned", f"--work-dir={folder}"]
         command += [f"--{name}={value}" for name, value in flags.items()]
+        command += [f"--cfg-options=train_cfg.val_interval={epochs}"]
         start = time.time()
-        subprocess.run(
-            [*command, f"--cfg-options=train_cfg.val_interval={epochs}"],
-            stdout=subprocess.DEVNULL,
-            check=True,
-        )
+        subprocess.run(command, stdout=subprocess.DEVNULL, check=True)
         scores = json.loads(Path(folder, "metrics.json").read_bytes())
-        show(f"mmfish, {epochs} epochs, seed {seed}", time.time() - start, scores)
+        return Result(time.time() - start, scores["mAP50"], scores["mAP50_95"])
+
+
+def shortest_run(args: argparse.Namespace, data: Path, goal: Result) -> Result:
+    for epochs in args.epochs:
+        runs: list[Result] = []
+        for seed in range(args.seeds):
+            runs.append(run_ours(args, data, epochs, seed).shown(f"mmfish, {epochs} epochs, seed {seed}"))
+            if not runs[0].reaches(goal):
+                break
+        if (mean := Result(*np.mean(runs, 0))).reaches(goal):
+            return mean.shown(f"mmfish, {epochs} epochs, mean")
+    sys.exit("mmfish did not reach the peer's scores; allow more --epochs")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, required=True)
     parser.add_argument("--peer-python", default=sys.executable)
-    parser.add_argument("--peer-recipes", nargs="*", choices=PEER_RECIPES, default=list(PEER_RECIPES))
     parser.add_argument("--peer-epochs", type=int, default=100)
-    parser.add_argument("--epochs", type=int, nargs="*", default=[10, 30])
+    parser.add_argument("--epochs", type=int, nargs="+", default=[12, 16, 22, 30])
     parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--img-size", type=int, default=320)
     parser.add_argument("--device", default="cpu")
@@ -89,11 +102,12 @@ def main() -> None:
     describe_machine(args.device)
     with tempfile.TemporaryDirectory() as scratch:
         data = as_yolo_folder(args.data, Path(scratch))
-        for recipe in args.peer_recipes:
-            run_peer(args, data, recipe)
-        for epochs in args.epochs:
-            for seed in range(args.seeds):
-                run_ours(args, data, epochs, seed)
+        goal = run_peer(args, data, epochs=args.peer_epochs).shown(f"Ultralytics, {args.peer_epochs} epochs")
+        ours = shortest_run(args, data, goal)
+        print(f"mmfish takes {ours.seconds / goal.seconds:.2f} of the peer's time", flush=True)
+        epochs = math.ceil(_PEERS_ALLOWANCE * args.peer_epochs * ours.seconds / goal.seconds)
+        for name, recipe in QUICKER_RECIPES.items():
+            run_peer(args, data, epochs=epochs, **recipe).shown(f"Ultralytics, {name}, {epochs} epochs")
 
 
 if __name__ == "__main__":
