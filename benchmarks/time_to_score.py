@@ -3,7 +3,7 @@
 python benchmarks/time_to_score.py --data FOLDER --peer-python PYTHON
 
 First the peer trains with its defaults. Then mmfish tries ever more epochs, until the mean over its seeds
-reaches both of the peer's scores. Last, the peer's quicker recipes get about 2.5 times as long as that took.
+reaches both of the peer's scores. Last, the peer's quicker recipes get about twice as long as that took.
 Times count from the start of the process, and neither side validates until its last epoch.
 """
 
@@ -29,7 +29,7 @@ QUICKER_RECIPES: dict[str, dict[str, Any]] = {
     "nbs=16": {"nbs": 16, "cache": "ram"},
     "nbs=16, MuSGD": {"nbs": 16, "cache": "ram", "optimizer": "MuSGD"},
 }
-_PEERS_ALLOWANCE = 2.5
+_PEERS_ALLOWANCE = 2
 
 
 class Result(NamedTuple):
@@ -70,6 +70,7 @@ def run_ours(args: argparse.Namespace, data: Path, epochs: int, seed: int) -> Re
     with tempfile.TemporaryDirectory() as folder:
         command = [sys.executable, "-m", "mmfish", "train", "yolov8n_tuned", f"--work-dir={folder}"]
         command += [f"--{name}={value}" for name, value in flags.items()]
+        command += [f"--batch-size={args.batch_size}"] * bool(args.batch_size)
         command += [f"--cfg-options=train_cfg.val_interval={epochs}"]
         start = time.time()
         subprocess.run(command, stdout=subprocess.DEVNULL, check=True)
@@ -95,6 +96,7 @@ def main() -> None:
     parser.add_argument("--peer-python", default=sys.executable)
     parser.add_argument("--peer-epochs", type=int, default=100)
     parser.add_argument("--epochs", type=int, nargs="+", default=[12, 16, 22, 30])
+    parser.add_argument("--batch-size", type=int, help="mmfish's; by default the recipe chooses")
     parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--img-size", type=int, default=320)
     parser.add_argument("--device", default="cpu")

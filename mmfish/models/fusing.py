@@ -25,6 +25,8 @@ from mmfish.ops.cpu.maps import DTYPES, new_maps
 from mmfish.ops.cpu.simd import LANES
 
 _FEWEST_OUTPUTS = 8  # the kernel computes 16 at a time
+# In a batch's output. On fewer, laying out the weights takes longer than the kernel saves in float32.
+_FEWEST_PIXELS = 1024
 
 
 def _is_like(module: nn.Module, kind: type[nn.Module]) -> bool:
@@ -44,8 +46,17 @@ def _is_plain(layer: Any) -> bool:
     return shape == centred and layer.out_channels >= _FEWEST_OUTPUTS and not layer._forward_pre_hooks
 
 
+def _is_worth_it(layer: nn.Conv2d, x: Tensor) -> bool:
+    pixels = x.numel() // layer.in_channels // layer.stride[0] ** 2
+    return pixels >= _FEWEST_PIXELS or _working_dtype(x) != torch.float32
+
+
 def _convolve(layer: Any, x: Tensor, with_moments: bool = False) -> tuple[Tensor, Tensor | None]:
-    if _is_plain(layer) and conv.fits(cast := x.to(_working_dtype(x)), layer.stride[0]):
+    if (
+        _is_plain(layer)
+        and _is_worth_it(layer, x)
+        and conv.fits(cast := x.to(_working_dtype(x)), layer.stride[0])
+    ):
         return conv.conv2d(cast, layer.weight, layer.bias, layer.stride[0], with_moments)
     return type(layer).forward(layer, x), None
 

@@ -7,9 +7,15 @@ import torch
 from helpers import MODEL_NAMES, build_detector, disturbed
 from mmdet.structures import DetDataSample
 
+from mmfish.models import fusing
 from mmfish.models.fusing import fuse_for_cpu
 
 NAMES = [*MODEL_NAMES, "baselines/yolov8n"]
+
+
+@pytest.fixture(autouse=True)
+def _kernels_at_any_size(monkeypatch):
+    monkeypatch.setattr(fusing, "_FEWEST_PIXELS", 0)
 
 
 def pair(name):
@@ -36,7 +42,9 @@ def flat(tensors):
 
 
 @pytest.mark.parametrize("name", NAMES)
-def test_loss_gradients_and_statistics(name):
+@pytest.mark.parametrize("fewest_pixels", [0, 200])
+def test_loss_gradients_and_statistics(name, fewest_pixels, monkeypatch):
+    monkeypatch.setattr(fusing, "_FEWEST_PIXELS", fewest_pixels)
     (fused, plain), batch = pair(name), training_batch()
     (loss, ours), (plain_loss, theirs) = loss_and_gradients(fused, batch), loss_and_gradients(plain, batch)
     assert loss.item() == pytest.approx(plain_loss.item(), rel=1e-4)
