@@ -9,7 +9,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 from helpers import ROOT, disturbed, needs_compiled, python
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 from torch import nn
 from torchvision.ops import batched_nms
@@ -36,7 +36,6 @@ def with_gradients(output, inputs):
 
 def assert_near(ours, theirs, dtype):
     for mine, exact in zip(ours, theirs, strict=True):
-        # A strided layer's input gradient is torch's, which torch 2.0 sums in bfloat16.
         allowed = (1e-4 if dtype == torch.float32 else 3e-2) * max(exact.abs().max().item(), 1)
         torch.testing.assert_close(mine.double(), exact, rtol=0, atol=allowed)
 
@@ -49,6 +48,7 @@ def assert_near(ours, theirs, dtype):
     outputs=st.sampled_from([16, 27, 48, 128]),
     layout=st.sampled_from(["planar", "dense", "slice"]),
 )
+@example(sizes=(1, 12, 16), channels=16, outputs=128, layout="planar")  # the longest sums of a gradient
 def test_convolution(dtype, size, stride, sizes, channels, outputs, layout):
     torch.manual_seed(sum(sizes))
     x = maps(sizes[0], channels, *sizes[1:], dtype, layout)

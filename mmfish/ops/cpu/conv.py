@@ -12,7 +12,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 from torch.autograd.function import once_differentiable
 
-from mmfish.compat.precision import full_precision
+from mmfish.compat.precision import full_precision, has_native_bfloat16
 from mmfish.ops.cpu import conv_loops, norm_loops, winograd_loops
 from mmfish.ops.cpu.maps import DTYPES, Array, as_array, as_maps, by_pixel, new_maps
 from mmfish.ops.cpu.norm import moments_of
@@ -91,7 +91,10 @@ def _input_gradient(x: Tensor, grad: Tensor, weight: Tensor, stride: int) -> Ten
         return _convolve(grad, weight.flip(2, 3).transpose(0, 1), None, 1, False)[0]
     geometry = ([stride] * 2, [weight.shape[2] // 2] * 2, [1, 1], False, [0, 0], 1)
     wanted = [True, False, False]
-    return torch.ops.aten.convolution_backward(grad, x, weight.to(x.dtype), None, *geometry, wanted)[0]
+    # Where torch emulates bfloat16, some versions also keep the running sums in it.
+    dtype = x.dtype if has_native_bfloat16(x.device) else torch.float32
+    operands = (tensor.to(dtype) for tensor in (grad, x, weight))
+    return torch.ops.aten.convolution_backward(*operands, None, *geometry, wanted)[0].to(x.dtype)
 
 
 class _Conv(torch.autograd.Function):
