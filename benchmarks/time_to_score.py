@@ -4,6 +4,7 @@ python benchmarks/time_to_score.py --data FOLDER --peer-python PYTHON
 
 First the peer trains with its defaults. Then mmfish tries ever more epochs, until the mean over its seeds
 reaches both of the peer's scores. Last, the peer's quicker recipes get about twice as long as that took.
+With ``--goal``, the peer's scores are given, and its time is estimated from a few epochs.
 Times count from the start of the process, and neither side validates until its last epoch.
 """
 
@@ -30,6 +31,7 @@ QUICKER_RECIPES: dict[str, dict[str, Any]] = {
     "nbs=16, MuSGD": {"nbs": 16, "cache": "ram", "optimizer": "MuSGD"},
 }
 _PEERS_ALLOWANCE = 2
+_SAMPLED_EPOCHS = 3
 
 
 class Result(NamedTuple):
@@ -47,13 +49,23 @@ class Result(NamedTuple):
         return self
 
 
+def train_peer(args: argparse.Namespace, data: Path, images: list[str], **recipe: Any) -> dict[str, Any]:
+    return run_contender(
+        args.peer_python, "peer_scored.py", data=str(data), images=images,
+        threads=torch.get_num_threads(), device=args.device, img_size=args.img_size, **recipe,
+    )  # fmt: skip
+
+
+def estimate_peer(args: argparse.Namespace, data: Path) -> Result:
+    run = train_peer(args, data, [], epochs=_SAMPLED_EPOCHS)
+    rest = (args.peer_epochs - _SAMPLED_EPOCHS) * np.diff(run["epoch_ends"]).min()
+    return Result(run["finished_at"] - run["started_at"] + rest, *(score / 100 for score in args.goal))
+
+
 def run_peer(args: argparse.Namespace, data: Path, **recipe: Any) -> Result:
     labelled = read_labels(data)
     images, results = labelled.splits["val"], []
-    run = run_contender(
-        args.peer_python, "peer_scored.py", data=str(data), images=[str(image.path) for image in images],
-        threads=torch.get_num_threads(), device=args.device, img_size=args.img_size, **recipe,
-    )  # fmt: skip
+    run = train_peer(args, data, [str(image.path) for image in images], **recipe)
     for image, rows in zip(images, run["found"], strict=True):
         found = np.reshape(rows, (-1, 6))
         truths = np.reshape([box[1:5] for box in image.boxes], (-1, 4))
@@ -95,6 +107,7 @@ def main() -> None:
     parser.add_argument("--data", type=Path, required=True)
     parser.add_argument("--peer-python", default=sys.executable)
     parser.add_argument("--peer-epochs", type=int, default=100)
+    parser.add_argument("--goal", type=float, nargs=2, metavar=("MAP50", "MAP50_95"), help="in percent")
     parser.add_argument("--epochs", type=int, nargs="+", default=[12, 16, 22, 30])
     parser.add_argument("--batch-size", type=int, help="mmfish's; by default the recipe chooses")
     parser.add_argument("--seeds", type=int, default=3)
@@ -104,7 +117,8 @@ def main() -> None:
     describe_machine(args.device)
     with tempfile.TemporaryDirectory() as scratch:
         data = as_yolo_folder(args.data, Path(scratch))
-        goal = run_peer(args, data, epochs=args.peer_epochs).shown(f"Ultralytics, {args.peer_epochs} epochs")
+        goal = estimate_peer(args, data) if args.goal else run_peer(args, data, epochs=args.peer_epochs)
+        goal.shown(f"Ultralytics, {args.peer_epochs} epochs" + ", estimated" * bool(args.goal))
         ours = shortest_run(args, data, goal)
         print(f"mmfish takes {ours.seconds / goal.seconds:.2f} of the peer's time", flush=True)
         epochs = math.ceil(_PEERS_ALLOWANCE * args.peer_epochs * ours.seconds / goal.seconds)

@@ -17,6 +17,8 @@ def main(data: str, images: list[str], threads: int, device: str, img_size: int,
     shared = {"imgsz": img_size, "device": "0" if device == "cuda" else device, "project": str(Path.cwd())}
     model = ultralytics.YOLO("yolov8n.yaml")
     model.add_callback("on_train_epoch_start", lambda _: torch.set_num_threads(threads))
+    epoch_ends: list[float] = []
+    model.add_callback("on_train_epoch_end", lambda _: epoch_ends.append(time.time()))
     model.add_callback("on_train_start", lambda trainer: setattr(trainer, "final_eval", lambda: None))
     model.train(data=f"{data}/data.yaml", val=False, pretrained=False, plots=False, **shared, **recipe)
     finished_at, trained = time.time(), ultralytics.YOLO(model.trainer.last)
@@ -27,7 +29,7 @@ def main(data: str, images: list[str], threads: int, device: str, img_size: int,
         *args, **{**more, "multi_label": True}
     )
     found = [trained.predict(image, conf=0.001, **shared)[0].boxes.data.tolist() for image in images]
-    print(json.dumps({"finished_at": finished_at, "found": found}))
+    print(json.dumps({"finished_at": finished_at, "epoch_ends": epoch_ends, "found": found}))
 
 
 if __name__ == "__main__":
