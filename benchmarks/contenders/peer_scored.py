@@ -15,7 +15,8 @@ def main(data: str, images: list[str], threads: int, device: str, img_size: int,
     ultralytics.settings.update(sync=False)
     trainers.check_amp = lambda model: device == "cuda"  # it would download a model to try
     if device == "cpu" and not torch.cpu._is_avx512_bf16_supported():
-        torch.Tensor.bfloat16 = torch.Tensor.float  # or MuSGD spends most of its time emulating bfloat16
+        # Or MuSGD spends most of its time emulating bfloat16.
+        torch.Tensor.bfloat16 = torch.Tensor.float  # type: ignore[method-assign, assignment]
     shared = {"imgsz": img_size, "device": "0" if device == "cuda" else device, "project": str(Path.cwd())}
     model = ultralytics.YOLO("yolov8n.yaml")
     model.add_callback("on_train_epoch_start", lambda _: torch.set_num_threads(threads))
