@@ -2,7 +2,7 @@
 
 python benchmarks/commands.py [--only WORD ...] [--inputs FOLDER]
 
-Linux only. The model is the shipped one, at 320 px.
+Linux only. The model is the shipped one, at 320 px; explain takes it at its own size.
 """
 
 import argparse
@@ -25,7 +25,7 @@ FIXED = {
     "config": "config sd_yolov8",
     "doctor": "doctor",
     "info": "info sd_yolov8",
-    "export": "export sd_yolov8_aquarium --out {out}.onnx",
+    "export": "export sd_yolov8_aquarium --img-size 320 --out {out}.onnx",
     "explain": "explain pond0.jpg --model sd_yolov8_aquarium --score-thr 0.001 --out {out}",
 }
 GROWING = {

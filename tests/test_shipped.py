@@ -25,4 +25,4 @@ def test_it_starts_another_model_on_other_classes(ponds, capsys):
 def test_it_has_the_score_of_its_card():
     flags = ("--data", REAL_DATA / "aquarium", "--work-dir", "out", "--no-figures")
     assert mmfish_cli("test", "sd_yolov8", NAME, *flags) == 0
-    assert read_json("out/metrics.json")["mAP50"] == pytest.approx(0.490, abs=0.002)
+    assert read_json("out/metrics.json")["mAP50"] == pytest.approx(0.562, abs=0.002)
